@@ -38,6 +38,10 @@ pub fn build_peers() -> Result<()> {
     Ok(())
 }
 
+pub fn install_node_peers() -> Result<()> {
+    output(Command::new("npm").arg("ci").current_dir(format!("{ROOT}/peers/node"))).map(drop)
+}
+
 pub fn target_dir() -> Result<PathBuf> {
     let program = env::current_exe()?;
     Ok(program.ancestors().nth(2).context("this program is not in a target directory")?.into())
@@ -120,11 +124,13 @@ impl Drop for Child {
 
 fn command(subject: &Subject, order: &Order) -> Result<Command> {
     let script = format!("{ROOT}/peers/sidekiq.rb");
+    let module = format!("{ROOT}/peers/node/{}.mjs", subject.name);
     let (program, args): (PathBuf, &[&str]) = match (subject.kind, order.role) {
         (Kind::Exq, _) => (env::current_exe()?, &[AS_EXQ]),
         (Kind::Released, _) => (release::program()?, &[AS_EXQ]),
         (Kind::Loop, _) => (env::current_exe()?, &[AS_LOOP]),
         (Kind::Crate, _) => (target_dir()?.join("release").join(subject.name), &[]),
+        (Kind::Node, _) => ("node".into(), &[&module]),
         (Kind::Sidekiq, Role::Produce(_)) => ("ruby".into(), &[&script]),
         (Kind::Sidekiq, Role::Work) => ("sidekiq".into(), &["--require", &script]),
     };

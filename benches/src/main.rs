@@ -21,6 +21,7 @@ use pico_args::Arguments;
 
 use crate::report::Row;
 use crate::scenarios::{Case, Scenario};
+use crate::subjects::Kind;
 
 /// The benchmarks' directory.
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -77,8 +78,14 @@ fn benchmark(mut args: Arguments) -> Result<()> {
         release::build()?;
         scenarios.iter_mut().for_each(Scenario::pair_with_release);
     }
-    if options.peers {
+    let needs = |kind| {
+        options.peers && scenarios.iter().flat_map(|it| &it.cases).any(|it| it.subject.kind == kind)
+    };
+    if needs(Kind::Crate) {
         child::build_peers()?;
+    }
+    if needs(Kind::Node) {
+        child::install_node_peers()?;
     }
 
     let (start, mut failed) = (Instant::now(), Vec::new());

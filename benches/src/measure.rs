@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use exq_bench_subject::{Body, Load, Order, Report, Role, Span, Tally};
+use exq_bench_subject::{Body, Load, Order, Report, Role, Span, Tally, Tenants};
 use exq_harness::Redis;
 use redis::{Commands, Connection, InfoDict, Value};
 
@@ -24,6 +24,10 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Jobs that open connections and load scripts, whose latency doesn't count.
 const WARM_UP: u64 = 20;
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
+/// Five turns of a rate of one second, with its margin.
+const THROTTLED_WINDOW: Duration = Duration::from_millis(5 * 1050);
+/// How many jobs the neighbours of a noisy tenant send.
+const NEIGHBOURS_JOBS: u64 = 1_000 + WARM_UP;
 
 pub fn run(case: &Case, scale: f64) -> Result<Figures> {
     let jobs = ((case.jobs as f64 * scale) as u64).max(2 * WARM_UP);
@@ -34,6 +38,8 @@ pub fn run(case: &Case, scale: f64) -> Result<Figures> {
             trial()?.enqueue(Load { jobs: u64::MAX, seconds: scale, tasks, batch })
         }
         Method::Latency => trial()?.latency(jobs),
+        Method::Neighbours => trial()?.neighbours(jobs),
+        Method::Throttled => trial()?.throttled(jobs, THROTTLED_WINDOW.mul_f64(scale)),
         Method::Idle => trial()?.idle(IDLE_WINDOW.mul_f64(scale)),
         Method::Hold => trial()?.hold(jobs),
         Method::Build => build_cost::measure(case.subject, scale),
@@ -109,15 +115,61 @@ impl<'a> Trial<'a> {
         self.ask()?;
         sleep(4 * SETTLE);
         let sent = self.produce(Load { jobs, seconds: 3600.0, tasks: 1, batch: 1 })?;
-        let sent: HashMap<_, _> = sent.spans.iter().map(|span| (span.id, span.from)).collect();
         self.work_through(jobs)?;
+        Ok(self.waits(&sent))
+    }
 
+    fn neighbours(mut self, backlog: u64) -> Result<Figures> {
+        let load = Load { jobs: backlog, seconds: 3600.0, tasks: 2, batch: 1_000 };
+        self.produce_as(load, Order { tenants: Tenants::Noisy, ..self.case.order.clone() })?;
+        self.boot(&self.redis.url())?;
+        self.ask()?;
+        sleep(4 * SETTLE);
+        let sent = self.produce(Load { jobs: NEIGHBOURS_JOBS, tasks: 1, batch: 1, ..load })?;
+        let (start, mut ran) = (Instant::now(), 0);
+        while self.spans.len() < NEIGHBOURS_JOBS as usize {
+            ensure!(start.elapsed() < PATIENCE, "only {} neighbours' jobs ran", self.spans.len());
+            sleep(POLL);
+            ran = self.ask()?.tally.count;
+        }
+        ensure!(ran < backlog, "the noisy tenant's backlog ran out");
+        Ok(self.waits(&sent))
+    }
+
+    fn throttled(mut self, backlog: u64, window: Duration) -> Result<Figures> {
+        self.fill(backlog)?;
+        self.boot(&self.redis.url())?;
+        self.ask()?;
+        // Past the first burst, and between two later ones.
+        sleep(Duration::from_millis(1500));
+        let mut read = || -> Result<_> {
+            Ok([
+                self.ask()?.tally.count as f64,
+                self.redis_cpu()?,
+                self.info("total_commands_processed")?,
+            ])
+        };
+        let before = read()?;
+        sleep(window);
+        let after = read()?;
+        let [jobs, cpu, commands] = [0, 1, 2].map(|index| after[index] - before[index]);
+        ensure!(after[0] < backlog as f64, "the backlog ran out");
+        Ok(Figures::from([
+            (Metric::Rate, jobs / window.as_secs_f64()),
+            (Metric::RedisCpu, cpu * 1e6 / jobs),
+            (Metric::Commands, commands / window.as_secs_f64()),
+        ]))
+    }
+
+    /// How long the jobs that a producer has sent took to start.
+    fn waits(&self, sent: &Report) -> Figures {
+        let sent: HashMap<_, _> = sent.spans.iter().map(|span| (span.id, span.from)).collect();
         let started = self.spans.iter().filter(|span| span.id >= WARM_UP);
         let mut waits: Vec<_> =
             started.map(|span| span.from.saturating_sub(sent[&span.id])).collect();
         waits.sort_unstable();
         let percentile = |rank: usize| waits[(waits.len() * rank).div_ceil(100) - 1] as f64 / 1e3;
-        Ok(Figures::from([(Metric::Median, percentile(50)), (Metric::Tail, percentile(99))]))
+        Figures::from([(Metric::Median, percentile(50)), (Metric::Tail, percentile(99))])
     }
 
     fn idle(mut self, window: Duration) -> Result<Figures> {
@@ -168,8 +220,11 @@ impl<'a> Trial<'a> {
     }
 
     fn produce(&self, load: Load) -> Result<Report> {
-        let (url, role) = (self.redis.url(), Role::Produce(load));
-        let order = Order { url, role, ..self.case.order.clone() };
+        self.produce_as(load, self.case.order.clone())
+    }
+
+    fn produce_as(&self, load: Load, order: Order) -> Result<Report> {
+        let order = Order { url: self.redis.url(), role: Role::Produce(load), ..order };
         Child::spawn(self.case.subject, &order)?.read().context("the producer failed")
     }
 

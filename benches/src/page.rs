@@ -40,6 +40,18 @@ fn version(subject: &Subject) -> Result<Option<String>> {
     Ok(match subject.kind {
         Kind::Loop | Kind::Released => None,
         Kind::Exq | Kind::Crate => Some(format!("{} {}", subject.name, locked(subject.name)?)),
+        Kind::Node => {
+            let name = subject.name;
+            let script = format!(
+                "`{name} ${{require('./node_modules/{name}/package.json').version}} on Node.js ${{process.versions.node}}`"
+            );
+            let mut node = Command::new("node");
+            Some(
+                output(node.args(["-p", &script]).current_dir(format!("{ROOT}/peers/node")))?
+                    .trim()
+                    .into(),
+            )
+        }
         Kind::Sidekiq => {
             let script = r##"print "Sidekiq #{Sidekiq::VERSION} on Ruby #{RUBY_VERSION}""##;
             Some(output(Command::new("ruby").args(["-rsidekiq/version", "-e", script]))?)

@@ -90,6 +90,24 @@ pub enum Error {
         format: String,
     },
 
+    /// A job needs a feature that one of the registered workers is too old for. Nothing was changed.
+    ///
+    /// A job that returns this error, also as the source of its own, snoozes and uses no attempt.
+    #[error(
+        "nothing was stored: the job uses a feature that exq 0.1 lacks, and the 0.1 worker \
+         {process:?} is registered in Redis at {address}; finish the upgrade, so that no 0.1 \
+         worker is left, and run `recover` if that one is dead"
+    )]
+    #[non_exhaustive]
+    UpgradeUnfinished {
+        /// The server that holds the namespace.
+        address: String,
+        /// The id of one such worker.
+        process: String,
+        #[doc(hidden)]
+        source: Setback,
+    },
+
     /// A job can't be stored as it was given.
     #[error("can't enqueue {class}: {problem}")]
     #[non_exhaustive]
@@ -197,7 +215,10 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         matches!(
             self,
-            Self::Unavailable { .. } | Self::Unconfirmed { .. } | Self::OutOfMemory { .. }
+            Self::Unavailable { .. }
+                | Self::Unconfirmed { .. }
+                | Self::OutOfMemory { .. }
+                | Self::UpgradeUnfinished { .. }
         )
     }
 

@@ -23,6 +23,7 @@
 //! | Enqueue | [`Enqueue`], [`enqueue_all`], [`batch()`], [`Client`], [`init`] |
 //! | Run workers | [`#[exq::main]`](macro@main), [`App`], [`Config`], [`Middleware`] |
 //! | Repeat or restrain jobs | [`Schedule`], [`Limit`], [`Gate`] |
+//! | Share workers among tenants and queues | [`Enqueue::partition`], [`Enqueue::ordered_by`], [`Priority`], [`Pool`] |
 //! | Inspect and manage | [`Api`] |
 //! | Test | [`#[exq::test]`](macro@test), [`testing`] |
 //!
@@ -91,11 +92,14 @@ pub use client::{
     Batch, BatchState, BatchStatus, Client, Enqueue, Enqueued, NewBatch, Outgoing, batch,
     enqueue_all, init,
 };
-pub use config::{Concurrency, Config, Credentials, LogFormat, Mode, QueueConfig, UniqueTokens};
+pub use config::{
+    Concurrency, Config, Credentials, LogFormat, Mode, Pool, QueueConfig, UniqueTokens,
+};
 pub use cron::Schedule;
 pub use error::{BoxError, Error, Result};
 pub use job::{Job, JobResult, Outcome, UniqueUntil};
 pub use limit::Limit;
 pub use macros::{job, main, test};
 pub use run::{JobContext, Middleware, Pipeline, Work, Worked};
+pub use wire::Priority;
 pub use worker::{App, Gate, Handle, Health, HealthReason, Stop, Supervisor};

@@ -3,7 +3,9 @@
 use std::borrow::Borrow;
 use std::time::{Duration, SystemTime};
 
-use crate::api::StoredJob;
+use crate::Limit;
+use crate::api::{PartitionStatus, StoredJob, Wait};
+use crate::config::{parse_delay, trim};
 
 /// Whether a terminal or a browser would obey the character, hide it, or reorder the text around it.
 pub(crate) fn is_unprintable(c: char) -> bool {
@@ -56,9 +58,64 @@ pub(crate) fn why_waiting(job: &StoredJob) -> Option<String> {
     })
 }
 
+/// A partition's name, or words for the one that has none.
+pub(crate) fn partition_name(name: &str) -> &str {
+    if name.is_empty() { "(no partition)" } else { name }
+}
+
+/// Why a partition's jobs don't start.
+pub(crate) fn why_resting(partition: &PartitionStatus) -> String {
+    match partition.waits_for {
+        None => "empty".into(),
+        Some(Wait::Turn) => "waits for its turn".into(),
+        Some(Wait::Resume) => "paused".into(),
+        Some(Wait::PauseEnd(until)) => format!("paused by a job, goes on {}", relative(until)),
+        Some(Wait::Concurrency) => "at its concurrency limit".into(),
+        Some(Wait::Rate(until)) => format!("at its rate, goes on {}", relative(until)),
+        Some(Wait::Sequence) => "behind earlier jobs of its sequences".into(),
+    }
+}
+
+/// Reads limits between commas, such as `3, 10/1s`, or as they are shown. `none` is none.
+pub(crate) fn parse_limits(text: &str) -> Result<Vec<Limit>, String> {
+    let limit = |item: &str| {
+        let item = item.trim().trim_end_matches(" at once").replace(" per ", "/");
+        let Some((jobs, period)) = item.split_once('/') else {
+            return item.parse().ok().map(Limit::concurrency);
+        };
+        let period = parse_delay(period).or_else(|_| parse_delay(&format!("1{}", period.trim())));
+        Some(Limit::rate(jobs.trim().parse().ok()?, period.ok()?))
+    };
+    let is_thousands = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).count() == 3;
+    // In `1,000` the comma may or may not part two limits, and `1M` may be a minute or a month.
+    let is_ambiguous = text.contains('M') || text.split(',').skip(1).any(is_thousands);
+    let lower = trim(text).to_lowercase();
+    let limits: Option<Vec<_>> =
+        if lower == "none" { Some(Vec::new()) } else { lower.split(',').map(limit).collect() };
+    let has_one_concurrency =
+        |all: &Vec<Limit>| all.iter().filter(|it| it.period().is_none()).count() <= 1;
+    limits.filter(|all| !is_ambiguous && has_one_concurrency(all)).ok_or_else(|| {
+        "expected a number of jobs at once, rates such as `10/1s` or `100/5m`, both as in \
+         `3, 10/1s`, or `none`; write numbers without commas, and a space after each comma"
+            .to_owned()
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn limits_are_read_as_people_type_them() {
+        let both = vec![Limit::concurrency(3), Limit::rate(10, Duration::from_secs(1))];
+        for text in ["3,10/1s", "\u{feff} 3 At Once , 10 per 1S\r\n", "3, 10 / s"] {
+            assert_eq!(parse_limits(text).as_ref(), Ok(&both), "{text:?}");
+        }
+        assert_eq!(parse_limits(" None "), Ok(Vec::new()));
+        for text in ["", "3,", "-1", "1,000", "1,500", "1,000/1s", "5/1M", "5/", "three"] {
+            assert!(parse_limits(text).is_err(), "{text:?}");
+        }
+    }
 
     #[test]
     fn numbers_are_grouped_in_thousands() {

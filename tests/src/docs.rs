@@ -33,6 +33,10 @@ mod jobs {}
 mod limits {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/tenants.md")]
+mod tenants {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/settings.md")]
 mod settings {}
 

@@ -17,6 +17,9 @@ pub const DIRECTORY: &str = "WORKER_DIRECTORY";
 /// The variable that holds a worker's limit on `default`, as the JSON of its jobs and its period.
 pub const LIMIT: &str = "WORKER_LIMIT";
 
+/// The variable that makes that limit one for each partition.
+pub const PER_PARTITION: &str = "WORKER_LIMIT_PER_PARTITION";
+
 const JOURNAL: &str = "journal.jsonl";
 
 /// One thing for a job to do. A job succeeds when it has no step left.

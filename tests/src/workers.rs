@@ -162,7 +162,9 @@ impl Program {
 
     /// Makes a worker declare a limit on `default`.
     pub fn limit(self, limit: exq::Limit) -> Self {
-        self.env(script::LIMIT, serde_json::json!([limit.jobs(), limit.period()]).to_string())
+        let worker =
+            self.env(script::LIMIT, serde_json::json!([limit.jobs(), limit.period()]).to_string());
+        if limit.is_per_partition() { worker.env(script::PER_PARTITION, "1") } else { worker }
     }
 
     /// Sets a variable.

@@ -42,6 +42,12 @@ examples! {
         "resuming mail: 6 waiting, 1 at once and 2 per 500ms",
         "sent mail 1", "sent mail 2", "sent mail 3", "sent mail 4", "sent mail 5", "sent mail 6",
     ],
+    webhooks: [
+        "acme answered 429",
+        "acme/orders got event 1", "acme/orders got event 2", "acme/orders got event 3",
+        "acme/stock got event 1", "acme/stock got event 2", "acme/stock got event 3",
+        "initech/orders got event 1", "initech/orders got event 2", "initech/orders got event 3",
+    ],
     batches: [
         "started batch",
         "resized photo 1",

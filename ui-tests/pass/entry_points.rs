@@ -34,6 +34,7 @@ async fn try_load() -> exq::Result<Config> {
     mode = "enqueuer, API",
     queues(mail = 10, "default" = 100, low, big = "unlimited", "a,b=c", r#type),
     concurrency = 1_000_000,
+    pools = [exq::Pool::strict(10, ["a", "b"]), exq::Pool::weighted(4, [("c", 2)])],
     max_retries = 4_294_967_295,
     dead_max_jobs = 0,
     dead_timeout = "30d",

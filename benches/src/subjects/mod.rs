@@ -40,6 +40,8 @@ pub enum Kind {
     /// A crate, whose program in `peers/` has its name.
     Crate,
     Sidekiq,
+    /// A package from npm, whose program in `peers/node/` has its name.
+    Node,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +60,7 @@ impl Subject {
     }
 
     pub fn is_peer(&self) -> bool {
-        matches!(self.kind, Kind::Crate | Kind::Sidekiq)
+        matches!(self.kind, Kind::Crate | Kind::Sidekiq | Kind::Node)
     }
 }
 
@@ -83,6 +85,15 @@ pub const LOOP: Subject = Subject {
     key: bare::KEY,
     near: Setting { processes: 1, concurrency: 1_024, jobs: 700_000 },
     far: Setting { processes: 1, concurrency: 1_024, jobs: 400_000 },
+    ..EXQ
+};
+
+/// Runs one job of each group at a time, in order. It is only in the scenarios about tenants.
+pub const GROUPMQ: Subject = Subject {
+    name: "groupmq",
+    kind: Kind::Node,
+    has_bulk: false,
+    near: Setting { processes: 1, concurrency: 100, jobs: 30_000 },
     ..EXQ
 };
 

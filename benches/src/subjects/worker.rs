@@ -23,6 +23,10 @@ fn after_the_benchmark(_attempt: u32) -> Duration {
 
 #[exq::main(config = config, cli = false)]
 pub async fn main(app: &mut App) -> Result<()> {
+    #[cfg(feature = "tenants")]
+    if let Some(starts) = ORDER.tenant_rate {
+        app.limit("default", exq::Limit::rate(starts, Duration::from_secs(1)).per_partition());
+    }
     match ORDER.role {
         Role::Produce(load) => produce(Exq(app.client()), load).await,
         Role::Work => await_start(),
@@ -47,6 +51,13 @@ impl Exq {
         let request = match id % (ORDER.extra_queues + 1) {
             0 => request,
             number => request.queue(format!("queue{number}")),
+        };
+        #[cfg(feature = "tenants")]
+        let request = match ORDER.tenants {
+            exq_bench_subject::Tenants::None => request,
+            exq_bench_subject::Tenants::Partitions(count) => request.partition(id % count),
+            exq_bench_subject::Tenants::Sequences(count) => request.ordered_by(id % count),
+            exq_bench_subject::Tenants::Noisy => request.partition("noisy"),
         };
         if ORDER.scheduled { request.delay(SCHEDULE_DELAY) } else { request }
     }

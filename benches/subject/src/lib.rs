@@ -15,7 +15,8 @@ use anyhow::{Result, bail};
 
 pub use produce::{Producer, produce};
 pub use protocol::{
-    Body, Job, Load, ORDER_VARIABLE, Order, Report, Role, Sizes, Span, Tally, Tuning,
+    Body, Job, Load, NOISY, ORDER_VARIABLE, Order, Report, Role, Sizes, Span, Tally, Tenants,
+    Tuning,
 };
 pub use work::{await_start, perform};
 

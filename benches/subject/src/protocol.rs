@@ -1,4 +1,4 @@
-//! What the benchmark and its subjects tell each other. `peers/sidekiq.rb` speaks it too.
+//! What the benchmark and its subjects tell each other. `peers/sidekiq.rb` and `peers/node/` speak it too.
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,23 @@ pub struct Order {
     pub sizes: Sizes,
     /// Whether jobs go by way of the schedule. For exq only.
     pub scheduled: bool,
+    pub tenants: Tenants,
+    /// How many jobs each tenant may start in a second. For exq only.
+    pub tenant_rate: Option<usize>,
 }
+
+/// How jobs are shared out among tenants, each of which gets every so-manyth id.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub enum Tenants {
+    #[default]
+    None,
+    Partitions(u64),
+    Sequences(u64),
+    /// One tenant has them all, and their ids count from [`NOISY`].
+    Noisy,
+}
+
+pub const NOISY: u64 = 1 << 32;
 
 impl Order {
     pub fn queues(&self) -> impl Iterator<Item = String> {
@@ -43,6 +59,7 @@ impl Order {
             Sizes::Mixed { one_in } => (id + 1).is_multiple_of(one_in),
             Sizes::Sorted { one_in } => id >= jobs - jobs / one_in,
         };
+        let id = if self.tenants == Tenants::Noisy { NOISY + id } else { id };
         Job { id, text: "x".repeat(if has_text { self.text_bytes } else { 0 }) }
     }
 }
@@ -90,6 +107,8 @@ pub enum Body {
     Nothing,
     /// Notes when it starts. Its producer notes when it was sent, and pauses between jobs.
     Stamp,
+    /// The same, but it takes 5 ms, and a noisy tenant's job notes nothing.
+    Brief,
     /// Sleeps for 10 to 50 ms, and notes when.
     Sleep,
     /// Never ends.

@@ -8,7 +8,7 @@ use std::{future, io, mem, process, thread};
 use anyhow::Result;
 
 use crate::protocol::scramble;
-use crate::{Body, ORDER, Report, Span, Tally, now};
+use crate::{Body, NOISY, ORDER, Report, Span, Tally, now};
 
 static COUNT: AtomicU64 = AtomicU64::new(0);
 static CHECKSUM: AtomicU64 = AtomicU64::new(0);
@@ -27,6 +27,12 @@ pub async fn perform(id: u64) {
     match ORDER.body {
         Body::Nothing | Body::Fail => {}
         Body::Stamp => note(Span { id, from, to: from }),
+        Body::Brief => {
+            if id < NOISY {
+                note(Span { id, from, to: from });
+            }
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
         Body::Sleep => {
             tokio::time::sleep(Duration::from_millis(10 + scramble(id) % 41)).await;
             note(Span { id, from, to: now() });

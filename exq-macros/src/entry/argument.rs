@@ -144,6 +144,15 @@ impl Argument<'_> {
         Ok(quote!([#(<#exq::QueueConfig as ::core::convert::From<_>>::from(#queues)),*]))
     }
 
+    /// Each is an expression, whose type the compiler checks.
+    pub fn pools(&self) -> Result<TokenStream> {
+        let pool = |item: Value| {
+            item.or_constant(|it| Err::<TokenStream, _>(it.expected("a list of `exq::Pool`")))
+        };
+        let pools = self.value.list().into_iter().map(pool).collect::<Result<Vec<_>>>()?;
+        Ok(quote!([#(#pools),*]))
+    }
+
     pub fn mode(&self) -> Result<TokenStream> {
         let Self { value, exq } = self;
         let text = value.quoted().unwrap_or_default().to_ascii_lowercase();

@@ -155,6 +155,7 @@ fn impl_job(job: &Job) -> TokenStream {
 fn spec(job: &Job) -> TokenStream {
     let Job { exq, spec, .. } = job;
     let Spec { name, aliases, queue, unique_until, .. } = spec;
+    let Spec { partition_by, ordered_by, hold_when_dead, priority, .. } = spec;
     let max_retries = option_tokens(spec.max_retries.as_ref());
     let backoff =
         option_tokens(spec.backoff.as_ref().map(|path| quote!(#exq::__private::backoff(#path))));
@@ -178,6 +179,10 @@ fn spec(job: &Job) -> TokenStream {
             unique_for: #unique_for,
             unique_until: #unique_until,
             unique_by: #unique_by,
+            partition_by: &[#(#partition_by),*],
+            ordered_by: &[#(#ordered_by),*],
+            hold_when_dead: #hold_when_dead,
+            priority: #priority,
             params: &[#(#params),*],
             file: ::core::file!(),
             line: ::core::line!(),

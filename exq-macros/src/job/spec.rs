@@ -23,6 +23,10 @@ pub const OPTIONS: &[&Known] = &[
     &Known::new("unique_for", r#" = "10m""#).or(&["unique"]),
     &Known::new("unique_until", r#" = "start""#),
     &Known::new("unique_by", " = [user_id]").or(&["unique_on", "unique_args", "unique_token"]),
+    &Known::new("partition_by", " = [tenant]").or(&["partition", "group_by", "group", "tenant"]),
+    &Known::new("ordered_by", " = [account]").or(&["order_by", "ordered", "sequence", "fifo"]),
+    &Known::new("hold_when_dead", " = true").or(&["hold", "halt"]),
+    &Known::new("priority", r#" = "high""#),
     &Known::new("cron", r#" = "0 9 * * MON-FRI""#).or(&["schedule", "every", "periodic"]),
     &Known::new("timezone", r#" = "Europe/Paris""#).or(&["tz", "zone", "time_zone"]),
     &Known::CRATE,
@@ -38,7 +42,12 @@ pub struct Spec {
     pub timeout: Option<TokenStream>,
     pub unique_for: Option<TokenStream>,
     pub unique_until: TokenStream,
+    /// Their order in the attribute must not change the token.
     pub unique_by: Option<BTreeSet<usize>>,
+    pub partition_by: Vec<usize>,
+    pub ordered_by: Vec<usize>,
+    pub hold_when_dead: bool,
+    pub priority: TokenStream,
 }
 
 impl Spec {
@@ -55,6 +64,12 @@ impl Spec {
             let until = format_ident!("{until}");
             Ok(quote!(#exq::UniqueUntil::#until))
         };
+        let read_priority = |value: &Value| {
+            let priority = value.choice(&["high", "normal", "low"])?.to_upper_camel_case();
+            let priority = format_ident!("{priority}");
+            Ok(quote!(#exq::Priority::#priority))
+        };
+        let by = |option, purpose| options.map(option, |value| positions(value, params, purpose));
         let name = options.map("name", read_name)?;
         let name = name.unwrap_or_else(|| ident.unraw().to_string().into_token_stream());
         let spec = Self {
@@ -70,7 +85,12 @@ impl Spec {
             unique_for: options.map("unique_for", read_period)?,
             unique_until: (options.map("unique_until", |value| value.or_constant(read_until))?)
                 .unwrap_or_else(|| quote!(#exq::UniqueUntil::Success)),
-            unique_by: options.map("unique_by", |value| unique_by(value, params))?,
+            unique_by: by("unique_by", "make it unique")?.map(BTreeSet::from_iter),
+            partition_by: by("partition_by", "name its partition")?.unwrap_or_default(),
+            ordered_by: by("ordered_by", "name its sequence")?.unwrap_or_default(),
+            hold_when_dead: options.map("hold_when_dead", Value::bool)?.unwrap_or_default(),
+            priority: (options.map("priority", |value| value.or_constant(read_priority))?)
+                .unwrap_or_else(|| quote!(#exq::Priority::Normal)),
         };
 
         let refinement = options.get("unique_until").or_else(|| options.get("unique_by"));
@@ -79,6 +99,11 @@ impl Spec {
                 "`{name}` needs `unique_for`, the longest time that duplicates are refused; \
                  add one, such as `unique_for = \"10m\"`"
             );
+            return Err(Error::new_spanned(name, message));
+        }
+        if let (Some(Value { name, .. }), []) = (options.get("hold_when_dead"), &*spec.ordered_by) {
+            let message = "`hold_when_dead` needs `ordered_by`, which names the sequence to hold; \
+                           add one, such as `ordered_by = [account]`";
             return Err(Error::new_spanned(name, message));
         }
         Ok(spec)
@@ -101,30 +126,34 @@ fn aliases(
     Ok(aliases)
 }
 
-/// Positions in the stored arguments. Their order in the attribute must not change the token.
-fn unique_by(value: &Value, params: &Params) -> Result<BTreeSet<usize>> {
+/// Where the listed parameters are among the stored arguments.
+fn positions(value: &Value, params: &Params, purpose: &str) -> Result<Vec<usize>> {
+    let option = value.option.name;
     let arguments: Vec<_> = params.arguments().map(|param| param.name()).collect();
     let choices = if arguments.is_empty() {
-        "this job has no arguments, so remove `unique_by`".to_owned()
+        format!("this job has no arguments, so remove `{option}`")
     } else {
         format!("choose from {}", quoted_list(&arguments))
     };
 
-    let mut positions = BTreeSet::new();
+    let mut positions = Vec::new();
     for item in value.list() {
         let name = item.word()?;
         let problem = match arguments.iter().position(|argument| *argument == name) {
-            Some(position) if positions.insert(position) => continue,
+            Some(position) if !positions.contains(&position) => {
+                positions.push(position);
+                continue;
+            }
             Some(_) => format!("`{name}` is listed twice; remove one"),
             None if params.all().any(|param| param.name() == name) => {
-                format!("`{name}` isn't stored with the job, so it can't make it unique; {choices}")
+                format!("`{name}` isn't stored with the job, so it can't {purpose}; {choices}")
             }
             None => format!("the job has no parameter `{name}`; {choices}"),
         };
         return Err(item.error(problem));
     }
     if positions.is_empty() {
-        return Err(value.error(format!("`unique_by` names no parameter; {choices}")));
+        return Err(value.error(format!("`{option}` names no parameter; {choices}")));
     }
     Ok(positions)
 }

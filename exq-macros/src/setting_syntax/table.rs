@@ -25,6 +25,9 @@ settings! {
     /// How many jobs run at once in each queue that has no limit of its own.
     concurrency: Concurrency = 100.into(),
         concurrency(), " = 10", ["workers", "threads"];
+    /// Concurrency that queues share, such as strict 10: reset,news; weighted 20: a=3,b=1.
+    pools: Option<Vec<Pool>> = None,
+        pools(), r#" = [Pool::strict(10, ["reset", "news"])]"#, ["pool", "capsules", "weights"];
     /// How often a failed job is retried, unless it has a limit of its own.
     max_retries: u32 = 25,
         number(0..=u32::MAX), " = 5", ["retry", "retries", "max_attempts"];

@@ -3,10 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 
-use super::{JobSet, Scan};
+use super::JobSet;
+use super::lists::Lists;
+use super::place_scan::PlaceScan;
 use crate::run::fates;
-use crate::store::{Destination, Effect, End, Entry, Fate, Moved, PAGE_BYTES, PAGE_JOBS, Place};
-use crate::wire::{Payload, Timestamp};
+use crate::store::{
+    Destination, Effect, End, Entry, Fate, Moved, PAGE_BYTES, PAGE_JOBS, Part, Place,
+};
+use crate::wire::{Payload, Route, Timestamp};
 use crate::{Error, Result};
 
 /// An entry this large is deleted when it is first read, since reading it again would cost more than
@@ -40,49 +44,67 @@ impl JobSet {
     /// fails and returns meanwhile has different bytes, so it is recognised as new without any
     /// clock.
     async fn apply_to_all(&self, action: JobAction) -> Result<u64> {
-        let mut pending = Fingerprints::default();
-        let mut pass = Pass::new(self, action, End::Back);
-        while let Some(mut page) = pass.next().await? {
-            page.retain(|entry| self.passes(entry));
-            let (now, later): (Vec<_>, Vec<_>) = page
-                .into_iter()
-                .partition(|entry| action == JobAction::Remove && entry.payload.len() >= LARGE);
-            later.iter().for_each(|entry| pending.add(entry));
-            pass.apply(now).await?;
+        let (mut pending, mut moved) = (Fingerprints::default(), 0);
+        let mut lists = Lists::new(self, End::Back);
+        while let Some((place, _)) = lists.next().await? {
+            let mut pass = Pass::new(self, place, action, End::Back);
+            while let Some(mut page) = pass.next().await? {
+                page.retain(|entry| self.passes(entry));
+                let (now, later): (Vec<_>, Vec<_>) = page
+                    .into_iter()
+                    .partition(|entry| action == JobAction::Remove && entry.payload.len() >= LARGE);
+                later.iter().for_each(|entry| pending.add(entry));
+                pass.apply(now).await?;
+            }
+            moved += pass.finish().await?;
         }
-        let moved = pass.finish().await?;
 
         // A set's jobs join their queues in the set's order. A queue is read from the back, where
         // workers don't shift it, and its jobs keep their order as each goes to the front.
-        let is_queue = matches!(self.place, Place::Queue(_));
-        let order = if is_queue { End::Back } else { End::Front };
-        let mut pass = Pass::new(self, action, order);
+        let order = if self.place.queue().is_some() { End::Back } else { End::Front };
+        let mut lists = Lists::new(self, order);
         while !pending.is_empty()
-            && let Some(mut page) = pass.next().await?
+            && let Some((place, _)) = lists.next().await?
         {
-            page.retain(|entry| pending.take(entry));
-            pass.apply(page).await?;
+            let mut pass = Pass::new(self, place, action, order);
+            while !pending.is_empty()
+                && let Some(mut page) = pass.next().await?
+            {
+                page.retain(|entry| pending.take(entry));
+                pass.apply(page).await?;
+            }
+            moved += pass.finish().await?;
         }
-        Ok(moved + pass.finish().await?)
+        Ok(moved)
     }
 
     /// Answers whether the entry was still there, and has moved.
     pub(super) async fn apply(&self, action: JobAction, entry: &Entry) -> Result<bool> {
-        Ok(self.transfer(self.moves(action, vec![entry.clone()])?).await? == 1)
+        for place in self.place.homes_of(Route::of(&entry.payload).as_ref()) {
+            if self.transfer(&place, self.moves(&place, action, vec![entry.clone()])?).await? == 1 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    fn moves(&self, action: JobAction, entries: Vec<Entry>) -> Result<Vec<(Entry, Fate)>> {
+    fn moves(
+        &self,
+        from: &Place,
+        action: JobAction,
+        entries: Vec<Entry>,
+    ) -> Result<Vec<(Entry, Fate)>> {
         let now = self.api.now()?;
-        let fated = |entry| self.fate(action, &entry, now).map(|fate| (entry, fate));
+        let fated = |entry| fate(from, action, &entry, now).map(|fate| (entry, fate));
         Ok(entries.into_iter().filter_map(fated).collect())
     }
 
     /// Answers how many of the entries were still there, and have moved.
-    async fn transfer(&self, mut moves: Vec<(Entry, Fate)>) -> Result<usize> {
+    async fn transfer(&self, from: &Place, mut moves: Vec<(Entry, Fate)>) -> Result<usize> {
         let (mut total, mut most) = (0, PAGE_JOBS);
         while !moves.is_empty() {
             let step = first_step(&moves, most);
-            let answers = self.api.store()?.transfer(&self.place, step).await?;
+            let answers = self.api.store()?.transfer(from, step).await?;
             // What the store leaves undone is sent again, so send little more than it manages.
             let done = answers.len();
             most = if done < step.len() { done + done / 4 + 8 } else { PAGE_JOBS.min(most * 2) };
@@ -120,17 +142,17 @@ impl JobSet {
         }
         Ok(())
     }
+}
 
-    fn fate(&self, action: JobAction, entry: &Entry, now: Timestamp) -> Option<Fate> {
-        match (action, Payload::parse(&entry.payload), &self.place) {
-            (JobAction::Remove, Ok(job), _) => Some(fates::release(&job, Destination::Dropped)),
-            (JobAction::Remove, Err(_), _) => Some(Destination::Dropped.into()),
-            (JobAction::Run, Err(_), _) => None,
-            (JobAction::Run, Ok(_), Place::Queue(queue)) => {
-                Some(Destination::Queue(queue.clone(), End::Front).into())
-            }
-            (JobAction::Run, Ok(job), _) => Some(fates::revived(&job, now)),
-        }
+fn fate(from: &Place, action: JobAction, entry: &Entry, now: Timestamp) -> Option<Fate> {
+    // Nothing reorders a sequence.
+    let is_in_line = matches!(from, Place::Routed { part: Part::Sequence(_), .. });
+    match (action, Payload::parse(&entry.payload), from.queue()) {
+        (JobAction::Remove, Ok(job), _) => Some(fates::release(&job, Destination::Dropped)),
+        (JobAction::Remove, Err(_), _) => Some(Destination::Dropped.into()),
+        (JobAction::Run, Err(_), _) => None,
+        (JobAction::Run, Ok(_), Some(queue)) => (!is_in_line).then(|| Fate::put_back(queue)),
+        (JobAction::Run, Ok(job), None) => Some(fates::revived(&job, now)),
     }
 }
 
@@ -145,11 +167,11 @@ fn first_step(moves: &[(Entry, Fate)], most: usize) -> &[(Entry, Fate)] {
     &moves[..fitting.count()]
 }
 
-/// A scan that moves some of the entries that it reads.
+/// A scan of one place that moves some of the entries that it reads.
 struct Pass<'a> {
     set: &'a JobSet,
     action: JobAction,
-    scan: Scan,
+    scan: PlaceScan,
     /// The move of the last entry read. It waits for the next page, by which time the scan has found
     /// its place by that entry. Otherwise every page would begin with the last entry that stays.
     held: Option<(Entry, Fate)>,
@@ -157,8 +179,14 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    fn new(set: &'a JobSet, action: JobAction, from: End) -> Self {
-        Self { set, action, scan: Scan::new(set.clone(), from, 0), held: None, moved: 0 }
+    fn new(set: &'a JobSet, place: Place, action: JobAction, from: End) -> Self {
+        Self {
+            set,
+            action,
+            scan: PlaceScan::new(set.api.clone(), place, from, 0),
+            held: None,
+            moved: 0,
+        }
     }
 
     /// The next page, whatever the filter says.
@@ -169,20 +197,21 @@ impl<'a> Pass<'a> {
     /// Moves entries of the latest page.
     async fn apply(&mut self, entries: Vec<Entry>) -> Result<()> {
         let mut moves = Vec::from_iter(self.held.take());
-        moves.extend(self.set.moves(self.action, entries)?);
-        let reorders = self.action == JobAction::Run && matches!(self.set.place, Place::Queue(_));
+        moves.extend(self.set.moves(&self.scan.place, self.action, entries)?);
+        let reorders = self.action == JobAction::Run && self.scan.place.queue().is_some();
         if reorders && !moves.is_empty() {
             self.scan.note_reordering();
         }
         self.held = moves.pop_if(|(entry, _)| self.scan.ends_with(entry));
         self.scan.note_departures(moves.len());
-        self.moved += self.set.transfer(moves).await?;
+        self.moved += self.set.transfer(&self.scan.place, moves).await?;
         Ok(())
     }
 
     /// Answers how many entries have moved.
     async fn finish(self) -> Result<u64> {
-        Ok((self.moved + self.set.transfer(Vec::from_iter(self.held)).await?) as u64)
+        Ok((self.moved + self.set.transfer(&self.scan.place, Vec::from_iter(self.held)).await?)
+            as u64)
     }
 }
 

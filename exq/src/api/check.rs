@@ -5,6 +5,7 @@ use std::panic::catch_unwind;
 
 use super::{Api, JobSet, Location, Queue, StoredJob};
 use crate::Result;
+use crate::config::Settings;
 use crate::job::ArgsError;
 use crate::run::{Registry, panic_message};
 use crate::store::PAGE_JOBS;
@@ -126,9 +127,14 @@ impl Api {
 
     /// The queues that this program serves when its mode lets it.
     fn own_queues(&self) -> Result<BTreeSet<String>> {
-        Ok(match &self.client.backend()?.settings.queues {
+        let Settings { queues, pools, .. } = &self.client.backend()?.settings;
+        let pooled = pools.iter().flatten().flat_map(|pool| &pool.queues).map(|(name, _)| &**name);
+        Ok(match queues {
             Some(queues) => queues.iter().map(|queue| queue.name.clone()).collect(),
-            None => Registry::global()?.jobs().iter().map(|job| job.spec.queue.into()).collect(),
+            None => {
+                let named = Registry::global()?.jobs().iter().map(|job| job.spec.queue);
+                named.chain(pooled).map(str::to_owned).collect()
+            }
         })
     }
 }

@@ -1,9 +1,9 @@
 //! Picks jobs out of a set.
 
 use std::cell::LazyCell;
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 
-use crate::wire::{Payload, canonical_class};
+use crate::wire::{Payload, Route, canonical_class};
 
 /// Which jobs of a [`JobSet`](super::JobSet) count. A job must meet every condition.
 ///
@@ -20,6 +20,7 @@ enum Condition {
     Class(String),
     Queue(String),
     Batch(String),
+    Partition(String),
     /// In lower case.
     Error(String),
     /// In lower case.
@@ -57,6 +58,11 @@ impl Filter {
         self.and(Condition::Batch(super::batches::tidy(id.as_ref())))
     }
 
+    /// Only jobs of the partition with this name. The empty name is that of the jobs that have none.
+    pub fn partition(self, name: impl Display) -> Self {
+        self.and(Condition::Partition(name.to_string()))
+    }
+
     /// Only jobs whose error's message or class holds this text, in any letter case.
     pub fn error(self, text: impl AsRef<str>) -> Self {
         self.and(Condition::Error(fold(text.as_ref())))
@@ -76,8 +82,17 @@ impl Filter {
         self.conditions.extend(other.conditions);
     }
 
-    pub(super) fn passes_all(&self) -> bool {
-        self.conditions.is_empty()
+    pub(super) fn partition_name(&self) -> Option<&str> {
+        self.conditions
+            .iter()
+            .find_map(|it| if let Condition::Partition(name) = it { Some(&**name) } else { None })
+    }
+
+    /// Whether every entry passes, or every entry of this partition.
+    pub(super) fn passes_all_of(&self, partition: Option<&str>) -> bool {
+        let is_met =
+            |it: &Condition| matches!(it, Condition::Partition(name) if Some(&**name) == partition);
+        self.conditions.iter().all(is_met)
     }
 
     pub(crate) fn passes(&self, entry: &[u8]) -> bool {
@@ -88,6 +103,7 @@ impl Filter {
             Condition::Jid(jid) => job().and_then(Payload::jid).is_some_and(|own| own == *jid),
             Condition::Queue(name) => job().is_some_and(|job| job.queue() == *name),
             Condition::Batch(id) => job().and_then(Payload::batch).is_some_and(|own| own == *id),
+            Condition::Partition(name) => Route::of(entry).unwrap_or_default().partition == *name,
             Condition::Class(class) => {
                 job().is_some_and(|job| canonical_class(&job.call().class) == *class)
             }

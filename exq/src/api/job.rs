@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use crate::job::decode_args;
 use crate::store::{Entry, Place};
-use crate::wire::{Crashes, Payload, Timestamp};
-use crate::{Error, Job, Result};
+use crate::wire::{Crashes, Payload, Route, Timestamp};
+use crate::{Error, Job, Priority, Result};
 
 /// Where a [`StoredJob`] was seen.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +59,7 @@ impl Location {
 impl From<&Place> for Location {
     fn from(place: &Place) -> Self {
         match place {
-            Place::Queue(queue) => Self::Queue(queue.clone()),
+            Place::Queue(queue) | Place::Routed { queue, .. } => Self::Queue(queue.clone()),
             Place::Scheduled => Self::Scheduled,
             Place::Retry => Self::Retries,
             Place::Dead => Self::Dead,
@@ -85,6 +85,7 @@ struct Summary {
     queue: String,
     jid: Option<String>,
     batch: Option<String>,
+    route: Route,
     failures: u32,
     crashes: Crashes,
     error_class: Option<String>,
@@ -101,6 +102,7 @@ impl StoredJob {
             queue: location.queue().map_or_else(|| job.queue().into_owned(), str::to_owned),
             jid: job.jid().map(Cow::into_owned),
             batch: job.batch().map(Cow::into_owned),
+            route: job.route().unwrap_or_default(),
             failures: job.failures(),
             crashes: job.crashes().unwrap_or_default(),
             error_class: job.error_class().map(Cow::into_owned),
@@ -159,6 +161,26 @@ impl StoredJob {
     /// The id of the batch of which it is a member.
     pub fn batch_id(&self) -> Option<&str> {
         self.summary()?.batch.as_deref()
+    }
+
+    /// The name of its partition, if it has one.
+    pub fn partition(&self) -> Option<&str> {
+        Some(&*self.summary()?.route.partition).filter(|name| !name.is_empty())
+    }
+
+    /// Its priority within its partition.
+    pub fn priority(&self) -> Priority {
+        self.summary().map(|summary| summary.route.priority).unwrap_or_default()
+    }
+
+    /// The name of its [sequence](crate::Enqueue::ordered_by), if it has one.
+    pub fn sequence(&self) -> Option<&str> {
+        Some(&self.summary()?.route.sequence.as_ref()?.name)
+    }
+
+    /// Whether it is dead, and keeps the rest of its sequence waiting until it is retried or deleted.
+    pub fn holds_sequence(&self) -> bool {
+        self.location == Location::Dead && self.summary().is_some_and(|it| it.route.holds())
     }
 
     /// How many of its runs have failed.

@@ -36,7 +36,7 @@ impl Api {
     }
 }
 
-fn checked(queue: &str) -> Result<&str> {
+pub(super) fn checked(queue: &str) -> Result<&str> {
     check_queue_name(queue).map_err(|why| Error::input(format!("for the queue, {why}")))?;
     Ok(queue)
 }

@@ -7,6 +7,10 @@ mod check;
 pub(crate) mod filter;
 mod job;
 mod limits;
+mod lists;
+mod partition_status;
+mod partitions;
+mod place_scan;
 mod process;
 mod recovery;
 mod scan;
@@ -21,6 +25,8 @@ pub use backups::ExqBackup;
 pub use check::{Check, Misfit};
 pub use filter::Filter;
 pub use job::{Location, StoredJob};
+pub use partition_status::{PartitionStatus, SequenceStatus, Wait};
+pub use partitions::{Partition, PartitionOrder};
 pub use process::{Process, ProcessKind, RunningJob};
 pub use recovery::{AwaitingRecovery, Recovered};
 pub use scan::Scan;
@@ -65,7 +71,7 @@ impl Client {
 }
 
 impl Api {
-    /// The jobs that wait in a queue, the next to run first.
+    /// The jobs that wait in a queue: one partition after another, and in each the next to run first.
     pub fn queue(&self, name: impl Into<String>) -> JobSet {
         JobSet::new(self.clone(), Place::Queue(name.into()))
     }

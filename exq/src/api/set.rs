@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::bulk::JobAction;
 use super::filter::Predicate;
 use super::{Api, Filter, Location, Scan, StoredJob};
-use crate::store::{End, Entry, PAGE_JOBS, Place};
+use crate::store::{End, Entry, PAGE_JOBS, PartitionReport, Pick, Place};
 use crate::{Error, Result};
 
 /// A queue, or the scheduled, retry or dead set, or the part of one that passes a [`Filter`].
@@ -26,7 +26,7 @@ impl JobSet {
     }
 
     /// Narrows the set to the entries that pass `filter`. Each call then has to read through the
-    /// entries.
+    /// entries, or in a queue through those of the filter's partition.
     pub fn matching(mut self, filter: Filter) -> Self {
         self.filter.extend(filter);
         self
@@ -97,10 +97,12 @@ impl JobSet {
         self.apply(JobAction::Remove, &job.entry).await
     }
 
-    /// Moves a job from a set to its queue, or from within a queue to its front. It keeps its count
-    /// of failures, so a dead job that had no retries left gets one more run.
+    /// Moves a job from a set to its queue, or from within a queue to the front of its partition and
+    /// priority. It keeps its count of failures, so a dead job that had no retries left gets one more
+    /// run.
     ///
-    /// Answers `false`, and makes no copy, if someone else took the job first.
+    /// Answers `false`, and makes no copy, if someone else took the job first, or if it waits behind
+    /// another of its sequence.
     ///
     /// # Errors
     ///
@@ -112,9 +114,28 @@ impl JobSet {
         self.apply(JobAction::Run, &job.entry).await
     }
 
-    /// How many entries there are, whatever the filter says.
+    /// How many entries there are, whatever the filter says of anything but a queue's partition.
     pub(crate) async fn size(&self) -> Result<u64> {
-        self.api.store()?.count(&self.place).await
+        let store = self.api.store()?;
+        match (&self.place, self.partition()) {
+            (Place::Queue(queue), None) => store.queue_size(queue).await,
+            (Place::Queue(queue), Some(name)) => {
+                let reports = store.partitions(queue, Pick::Named(name.to_owned()), 1).await?;
+                Ok(reports.iter().map(PartitionReport::size).sum())
+            }
+            (place, _) => store.count(place).await,
+        }
+    }
+
+    /// The one partition of a queue that the filter leaves. The others are never read.
+    pub(super) fn partition(&self) -> Option<&str> {
+        self.filter.partition_name().filter(|_| matches!(self.place, Place::Queue(_)))
+    }
+
+    /// The lists of this queue that may hold a job with this route, or else this set.
+    #[cfg(feature = "web")]
+    pub(crate) fn homes_of(&self, route: Option<&crate::wire::Route>) -> Vec<Self> {
+        self.place.homes_of(route).into_iter().map(|it| Self::new(self.api.clone(), it)).collect()
     }
 
     /// One page of entries, whatever the filter says.
@@ -128,7 +149,7 @@ impl JobSet {
     }
 
     fn passes_all(&self) -> bool {
-        self.filter.passes_all() && self.predicate.is_none()
+        self.filter.passes_all_of(self.partition()) && self.predicate.is_none()
     }
 
     pub(crate) fn job(&self, entry: Entry) -> StoredJob {

@@ -18,8 +18,11 @@ const MOST_SECONDS: u32 = 120;
 pub struct Queue {
     /// Its name.
     pub name: String,
-    /// How many jobs wait in it.
+    /// How many jobs wait in it, in all its partitions and sequences.
     pub size: u64,
+    /// How many of its [partitions](Api::partitions) have waiting jobs. It is 0 while every job is
+    /// without a partition, an order and a priority.
+    pub partitions: u64,
     /// How long its oldest job has been due, going by a sample that is densest at the front.
     pub latency: Duration,
     /// How many live processes serve it, without those that are quiet.
@@ -74,8 +77,12 @@ impl Api {
         let (mut reports, now) = (store.queues().await?, self.now()?);
         for name in limits.keys() {
             if let Err(index) = reports.binary_search_by(|report| report.name.cmp(name)) {
-                reports.insert(index, QueueReport { name: name.clone(), size: 0, oldest: None });
+                reports.insert(index, QueueReport { name: name.clone(), ..QueueReport::default() });
             }
+        }
+        for report in reports.iter_mut().filter(|report| report.partitions > 0) {
+            let routed = self.oldest_routed_job(&report.name).await?;
+            report.oldest = report.oldest.into_iter().chain(routed).min();
         }
         let names: Vec<_> = reports.iter().map(|report| report.name.clone()).collect();
         let paused = store.paused(&names).await?;
@@ -87,6 +94,7 @@ impl Api {
             limits: Limit::strictest(limits.remove(&report.name).unwrap_or_default()),
             name: report.name,
             size: report.size,
+            partitions: report.partitions,
             latency: report.oldest.map(|oldest| now.since(oldest)).unwrap_or_default(),
         });
         Ok(queues.collect())

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::select::{self, Filters};
+use super::select::{self, Filters, PartitionChoice};
 use super::{Context, Result, terminal, text};
 use crate::Api;
 use crate::api::{Filter, JobSet, StoredJob};
@@ -30,6 +30,8 @@ pub(super) struct DeleteArgs {
 pub(super) struct ClearArgs {
     /// `scheduled`, `retries`, `dead` or `queue:NAME`
     set: Place,
+    #[command(flatten)]
+    partition: PartitionChoice,
     /// Don't ask first
     #[arg(long, short)]
     yes: bool,
@@ -54,7 +56,15 @@ impl RetryArgs {
             }
             Err(_) => {
                 let (set, job) = one(&api, &target, &filters.filter()).await?;
-                still_there(set.run_now(&job).await?)?
+                let has_moved = set.run_now(&job).await?;
+                if !has_moved && job.sequence().is_some() && job.time().is_none() {
+                    return Err(
+                        "the job waits behind an earlier one of its sequence, or has just \
+                                started; `partitions` shows which job is first"
+                            .into(),
+                    );
+                }
+                still_there(has_moved)?
             }
         };
         cx.out.report(&json!({ "retried": retried }), &format!("Retried {}.", text::jobs(retried)))
@@ -78,7 +88,8 @@ impl DeleteArgs {
 impl ClearArgs {
     pub async fn run(self, cx: &mut Context) -> Result {
         let api = cx.api().await?;
-        let deleted = Bulk::open(&api, self.set, Filter::new()).await?.delete(self.yes).await?;
+        let filter = self.partition.name().into_iter().fold(Filter::new(), Filter::partition);
+        let deleted = Bulk::open(&api, self.set, filter).await?.delete(self.yes).await?;
         report_deleted(cx, deleted)
     }
 }

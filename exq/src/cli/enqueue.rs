@@ -22,6 +22,15 @@ pub(super) struct EnqueueArgs {
     /// Use this queue instead of the job's own
     #[arg(long, value_parser = select::word)]
     queue: Option<String>,
+    /// Put it in this partition
+    #[arg(long, value_name = "NAME", value_parser = select::exact)]
+    partition: Option<String>,
+    /// Run it after the earlier jobs with this key
+    #[arg(long, value_name = "KEY", value_parser = select::exact)]
+    ordered_by: Option<String>,
+    /// `high`, `normal` or `low`
+    #[arg(long)]
+    priority: Option<crate::Priority>,
     /// Run it after a delay, such as `90s` or `2h`
     #[arg(long = "in", value_name = "DELAY", value_parser = parse_delay)]
     delay: Option<Duration>,
@@ -54,6 +63,9 @@ impl EnqueueArgs {
         }
         let mut job = prepare(&cx.client().await?, &self.class, args)?;
         job = self.queue.into_iter().fold(job, crate::Enqueue::queue);
+        job = self.partition.into_iter().fold(job, crate::Enqueue::partition);
+        job = self.ordered_by.into_iter().fold(job, crate::Enqueue::ordered_by);
+        job = self.priority.into_iter().fold(job, crate::Enqueue::priority);
         job = self.delay.into_iter().fold(job, crate::Enqueue::delay);
         job = self.at.into_iter().fold(job, crate::Enqueue::at);
         // The job's own limit overrides the `max_retries` setting, but here the flag was typed for

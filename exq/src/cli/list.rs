@@ -102,7 +102,9 @@ impl<'a> Listing<'a> {
     fn new(out: &'a mut Output, source: &Listed, limit: usize) -> Self {
         let time = match source {
             Listed::Running => "STARTED",
-            Listed::AwaitingRecovery | Listed::Stored(Place::Queue(_)) => "ENQUEUED",
+            Listed::AwaitingRecovery | Listed::Stored(Place::Queue(_) | Place::Routed { .. }) => {
+                "ENQUEUED"
+            }
             Listed::Stored(Place::Scheduled | Place::Retry) => "DUE",
             Listed::Stored(Place::Dead) => "DIED",
         };

@@ -12,6 +12,7 @@ mod invocation;
 mod list;
 mod output;
 mod overview;
+mod partitions;
 mod pause;
 mod processes;
 mod program;
@@ -38,6 +39,8 @@ enum Command {
     Stats,
     /// List the queues, with their sizes, latencies, pauses and limits
     Queues,
+    /// List a queue's partitions and why they wait, or one with its sequences
+    Partitions(partitions::PartitionsArgs),
     /// List the worker processes
     Processes,
     /// List the batches, those with pending members first
@@ -60,14 +63,16 @@ enum Command {
     Retry(change::RetryArgs),
     /// Delete a job, or those of a set that match
     Delete(change::DeleteArgs),
-    /// Delete every job of a set or a queue
+    /// Delete every job of a set, a queue or a partition
     Clear(change::ClearArgs),
     /// Enqueue a job, with its arguments as JSON
     Enqueue(enqueue::EnqueueArgs),
-    /// Stop every worker fetching from a queue
+    /// Stop every worker fetching from a queue or a partition
     Pause(pause::QueueArgs),
-    /// Let workers fetch from a paused queue again
+    /// Let workers fetch from a paused queue or partition again
     Resume(pause::QueueArgs),
+    /// Give one partition limits of its own
+    Limit(partitions::LimitArgs),
     /// Tell a node or a process to stop fetching
     Quiet(processes::NodeArgs),
     /// Tell a node or a process to shut down
@@ -97,6 +102,8 @@ impl Command {
         match self {
             Self::Stats => overview::stats(cx).await,
             Self::Queues => overview::queues(cx).await,
+            Self::Partitions(list) => list.run(cx).await,
+            Self::Limit(limit) => limit.run(cx).await,
             Self::Processes => processes::list(cx).await,
             Self::Batches(list) => list.run(cx).await,
             Self::Batch(one) => one.show(cx).await,

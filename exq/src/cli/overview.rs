@@ -58,6 +58,7 @@ pub(super) async fn queues(cx: &mut Context) -> Result {
             "latency": queue.latency.as_secs_f64(),
             "limits": Vec::from_iter(queue.limits.iter().map(limit_record)),
             "name": queue.name,
+            "partitions": queue.partitions,
             "paused": queue.paused,
             "size": queue.size,
             "workers": queue.workers,
@@ -74,6 +75,10 @@ pub(super) fn no_queues(api: &Api) -> String {
     format!("No queues in the namespace {namespace:?}. Sidekiq's are usually in --namespace \"\".")
 }
 
-fn limit_record(limit: &Limit) -> serde_json::Value {
-    json!({ "jobs": limit.jobs(), "period": limit.period().map(|period| period.as_secs_f64()) })
+pub(super) fn limit_record(limit: &Limit) -> serde_json::Value {
+    json!({
+        "jobs": limit.jobs(),
+        "per_partition": limit.is_per_partition(),
+        "period": limit.period().map(|period| period.as_secs_f64()),
+    })
 }

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::select;
+use super::partitions::subject;
+use super::select::{self, PartitionChoice};
 use super::{Context, Result, terminal};
 use crate::Api;
 use crate::store::Place;
@@ -12,6 +13,8 @@ pub(super) struct QueueArgs {
     /// The queue's name
     #[arg(value_name = "QUEUE", value_parser = select::word)]
     name: String,
+    #[command(flatten)]
+    partition: PartitionChoice,
 }
 
 impl QueueArgs {
@@ -23,28 +26,33 @@ impl QueueArgs {
                 format!("there is no queue {name:?}; give the name alone: {meant:?}").into()
             );
         }
-        let changed = api.pause(name).await?;
+        let changed = match self.partition.name() {
+            Some(partition) => api.partition(name, partition).pause().await?,
+            None => api.pause(name).await?,
+        };
         if !is_known {
             terminal::warn(&format!(
                 "there was no queue {name:?} yet; if that is a slip, `queues` lists the names"
             ));
         }
-        let text = if changed {
-            format!("Paused {name:?}.")
-        } else {
-            format!("{name:?} is already paused.")
-        };
+        let what = subject(name, self.partition.name());
+        let text =
+            if changed { format!("Paused {what}.") } else { format!("{what} is already paused.") };
         cx.out.report(&json!({ "changed": changed, "paused": true }), &text)
     }
 
     pub async fn resume(self, cx: &mut Context) -> Result {
         let (api, name) = (cx.api().await?, &self.name);
-        let changed = api.resume(name).await?;
+        let changed = match self.partition.name() {
+            Some(partition) => api.partition(name, partition).resume().await?,
+            None => api.resume(name).await?,
+        };
         if !changed && !self.is_known(&api).await? {
             return Err(format!("there is no queue {name:?}; `queues` lists them").into());
         }
+        let what = subject(name, self.partition.name());
         let text =
-            if changed { format!("Resumed {name:?}.") } else { format!("{name:?} is not paused.") };
+            if changed { format!("Resumed {what}.") } else { format!("{what} is not paused.") };
         cx.out.report(&json!({ "changed": changed, "paused": false }), &text)
     }
 

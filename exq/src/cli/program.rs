@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::table::Column::Text;
 use super::table::Table;
 use super::{Context, Result};
+use crate::Priority;
 use crate::config::Origin;
 use crate::cron::{CronRegistration, Definition};
 use crate::job::{Param, Spec};
@@ -29,9 +30,10 @@ fn signature(Param { name, type_name, has_default }: &Param) -> String {
     format!("{}{name}: {type_name}", if *has_default { "#[default] " } else { "" })
 }
 
-fn unique_by(spec: &Spec) -> Option<Vec<&'static str>> {
-    let params = spec.unique_by?.iter().filter_map(|&index| spec.params.get(index));
-    Some(params.map(|param| param.name).collect())
+/// The names of the parameters that an option lists, if it is given.
+fn listed(spec: &Spec, indexes: &[usize]) -> Option<Vec<&'static str>> {
+    let params = indexes.iter().filter_map(|&index| spec.params.get(index));
+    (!indexes.is_empty()).then(|| params.map(|param| param.name).collect())
 }
 
 fn schedule(spec: &Spec) -> (Option<String>, Option<String>) {
@@ -41,6 +43,7 @@ fn schedule(spec: &Spec) -> (Option<String>, Option<String>) {
 fn options(spec: &Spec) -> Vec<String> {
     let duration = |duration| humantime::format_duration(duration).to_string();
     let (cron, timezone) = schedule(spec);
+    let joined = |indexes| listed(spec, indexes).map(|names| names.join("+"));
     let options = [
         ("aliases", (!spec.aliases.is_empty()).then(|| spec.aliases.join("|"))),
         ("max_retries", spec.max_retries.map(|limit| limit.to_string())),
@@ -48,7 +51,11 @@ fn options(spec: &Spec) -> Vec<String> {
         ("timeout", spec.timeout.map(duration)),
         ("unique_for", spec.unique_for.map(duration)),
         ("unique_until", spec.unique_for.map(|_| spec.unique_until.to_string())),
-        ("unique_by", unique_by(spec).map(|names| names.join("+"))),
+        ("unique_by", joined(spec.unique_by.unwrap_or_default())),
+        ("partition_by", joined(spec.partition_by)),
+        ("ordered_by", joined(spec.ordered_by)),
+        ("hold_when_dead", spec.hold_when_dead.then(|| "true".into())),
+        ("priority", (spec.priority != Priority::Normal).then(|| spec.priority.to_string())),
         ("cron", cron),
         ("timezone", timezone),
     ];
@@ -63,13 +70,17 @@ fn record(spec: &Spec) -> Value {
         "arguments": spec.params.iter().map(param).collect::<Vec<_>>(),
         "cron": cron,
         "custom_backoff": spec.backoff.is_some(),
+        "hold_when_dead": spec.hold_when_dead,
         "max_retries": spec.max_retries,
         "name": spec.name,
+        "ordered_by": listed(spec, spec.ordered_by),
+        "partition_by": listed(spec, spec.partition_by),
+        "priority": spec.priority.as_str(),
         "queue": spec.queue,
         "source": format!("{}:{}", spec.file, spec.line),
         "timeout": spec.timeout.as_ref().map(Duration::as_secs_f64),
         "timezone": timezone,
-        "unique_by": unique_by(spec),
+        "unique_by": listed(spec, spec.unique_by.unwrap_or_default()),
         "unique_for": spec.unique_for.as_ref().map(Duration::as_secs_f64),
         "unique_until": spec.unique_for.map(|_| spec.unique_until.as_str()),
     })

@@ -33,7 +33,7 @@ impl fmt::Display for Place {
             Self::Scheduled => f.write_str("scheduled"),
             Self::Retry => f.write_str("retries"),
             Self::Dead => f.write_str("dead"),
-            Self::Queue(name) => write!(f, "queue:{name}"),
+            Self::Queue(name) | Self::Routed { queue: name, .. } => write!(f, "queue:{name}"),
         }
     }
 }
@@ -80,6 +80,27 @@ pub(super) fn word(text: &str) -> std::result::Result<String, &'static str> {
     }
 }
 
+/// A partition's name means itself, so it is not trimmed. An unset shell variable is refused.
+pub(super) fn exact(text: &str) -> std::result::Result<String, &'static str> {
+    if text.is_empty() { Err("expected some text") } else { Ok(text.to_owned()) }
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(super) struct PartitionChoice {
+    /// Only the partition with this name
+    #[arg(long, value_name = "NAME", value_parser = exact)]
+    partition: Option<String>,
+    /// Only the jobs that have no partition
+    #[arg(long, conflicts_with = "partition")]
+    no_partition: bool,
+}
+
+impl PartitionChoice {
+    pub fn name(&self) -> Option<&str> {
+        self.partition.as_deref().or(self.no_partition.then_some(""))
+    }
+}
+
 #[derive(Debug, Default, clap::Args)]
 pub(super) struct Filters {
     /// Only the job with this id
@@ -91,6 +112,8 @@ pub(super) struct Filters {
     /// Only jobs that name this queue
     #[arg(long, value_parser = word)]
     queue: Option<String>,
+    #[command(flatten)]
+    partition: PartitionChoice,
     /// Only members of the batch with this id
     #[arg(long, value_name = "ID", value_parser = word)]
     batch: Option<String>,
@@ -107,6 +130,7 @@ impl Filters {
         let filter = self.jid.iter().fold(Filter::new(), Filter::jid);
         let filter = self.class.iter().fold(filter, Filter::class);
         let filter = self.queue.iter().fold(filter, Filter::queue);
+        let filter = self.partition.name().into_iter().fold(filter, Filter::partition);
         let filter = self.batch.iter().fold(filter, Filter::batch);
         let filter = self.error.iter().fold(filter, Filter::error);
         self.text.iter().fold(filter, Filter::text)

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::table::Column::Text;
 use super::table::Table;
 use super::{Context, Result, select, text};
+use crate::Priority;
 use crate::api::{Filter, Location, Process, RunningJob, StoredJob};
 use crate::arguments::Argument;
 
@@ -64,6 +65,10 @@ pub(super) struct Record<'a> {
     queue: Option<&'a str>,
     args: Option<&'a RawValue>,
     batch: Option<&'a str>,
+    partition: Option<&'a str>,
+    priority: &'static str,
+    sequence: Option<&'a str>,
+    holds_sequence: bool,
     location: &'static str,
     at: Option<String>,
     process: Option<&'a str>,
@@ -92,6 +97,10 @@ impl Seen {
             queue: job.queue(),
             args: job.args().and_then(|args| serde_json::from_str(args).ok()),
             batch: job.batch_id(),
+            partition: job.partition(),
+            priority: job.priority().as_str(),
+            sequence: job.sequence(),
+            holds_sequence: job.holds_sequence(),
             location: select::kind(job.location()),
             at: self.time().map(text::timestamp),
             process: self.process.as_deref(),
@@ -127,6 +136,13 @@ impl Seen {
         field("Queue", job.queue());
         field("Arguments", Some(&arguments(job).join("\n")));
         field("Batch", job.batch_id());
+        field("Partition", job.partition());
+        field("Priority", (job.priority() != Priority::Normal).then(|| job.priority().as_str()));
+        field("Sequence", job.sequence());
+        field(
+            "Holds its sequence",
+            job.holds_sequence().then_some("until it is retried or deleted"),
+        );
         field("Location", Some(&select::place(job.location())));
         field("Waits its turn", text::why_waiting(job).as_deref());
         field("Process", self.process.as_deref());

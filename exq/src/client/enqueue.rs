@@ -1,5 +1,6 @@
 //! The builder that every way of enqueuing returns, and its answer.
 
+use std::fmt::Display;
 use std::pin::Pin;
 use std::time::{Duration, SystemTime};
 
@@ -7,7 +8,7 @@ use serde::Serialize;
 
 use super::{Client, Request};
 use crate::store::{Due, Stored};
-use crate::{Error, Result, UniqueUntil};
+use crate::{Error, Priority, Result, UniqueUntil};
 
 /// The most jobs in one [`enqueue_all`]. Redis serves nobody else while it stores them.
 const MOST_AT_ONCE: usize = 50_000;
@@ -103,6 +104,41 @@ impl Enqueue {
     /// The wrapper is the one that Sidekiq 6 to 8 run, or Resque's in one of `resque_queues`.
     pub fn active_job(self) -> Self {
         self.with(|request| request.active_job = true)
+    }
+
+    /// Puts the job in the partition with this name, of at most 1,024 bytes. A queue's partitions
+    /// take turns, and can each have [limits](crate::Limit::per_partition).
+    ///
+    /// It replaces the job's `partition_by`. The empty name is that of the jobs that have none.
+    pub fn partition(self, name: impl Display) -> Self {
+        self.with(|request| request.routing.partition = Some(name.to_string()))
+    }
+
+    /// Runs the job only once every job has ended that was stored before it with the same queue,
+    /// partition and key. It replaces the job's `ordered_by`.
+    ///
+    /// ```
+    /// # #[exq::job] async fn debit(account: u64) {}
+    /// # #[exq::job] async fn close(account: u64) {}
+    /// # #[tokio::main] async fn main() -> exq::Result<()> {
+    /// # exq::init(exq::Config::default().url("memory://")).await?;
+    /// Debit::enqueue(7).ordered_by(7).await?;
+    /// Close::enqueue(7).ordered_by(7).await?; // Waits, even while the debit is retried.
+    /// # Ok(()) }
+    /// ```
+    pub fn ordered_by(self, key: impl Display) -> Self {
+        self.with(|request| request.routing.sequence = Some(key.to_string()))
+    }
+
+    /// Says whether the job, if it dies, keeps the rest of its sequence waiting until an operator
+    /// retries or deletes it. Needs `ordered_by`, here or on the job.
+    pub fn hold_when_dead(self, holds: bool) -> Self {
+        self.with(|request| request.routing.holds = Some(holds))
+    }
+
+    /// Starts the job before, or after, the other jobs that wait in its partition.
+    pub fn priority(self, priority: Priority) -> Self {
+        self.with(|request| request.routing.priority = Some(priority))
     }
 
     /// Refuses equal jobs from now until this long after the job is due, at the latest.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::config::{Settings, check_queue_name};
-use crate::job::{Spec, encode_args, encode_raw_args, unique_token};
+use crate::job::{Routing, Spec, encode_args, encode_raw_args, unique_token};
 use crate::store::{Due, Lock, NewJob};
 use crate::wire::{
     ActiveJob, DEFAULT_QUEUE, Draft, Timestamp, Uniqueness, new_jid, without_elixir_prefix,
@@ -29,6 +29,7 @@ pub(crate) struct Request {
     pub unique_for: Option<Duration>,
     pub unique_until: Option<UniqueUntil>,
     pub unique_token: Option<String>,
+    pub routing: Routing,
     pub active_job: bool,
     pub extra: BTreeMap<String, String>,
 }
@@ -67,6 +68,7 @@ impl Request {
             unique_for: spec.and_then(|spec| spec.unique_for),
             unique_until: None,
             unique_token: None,
+            routing: Routing::default(),
             active_job: false,
             extra: BTreeMap::new(),
         }
@@ -113,10 +115,20 @@ impl Request {
             return Err(refuse(&"it would be due after the year 4999; give an earlier time"));
         }
 
+        let for_resque = settings.resque_queues.iter().any(|name| *name == self.queue);
+        let route = self.routing.route(self.spec, &self.args, &self.queue, &jid, now);
+        let route = route.map_err(|problem| refuse(&problem))?;
+        if for_resque && route.is_some() {
+            return Err(refuse(&format_args!(
+                "the queue {:?} is shared with Resque, which would never see a job with a \
+                 partition, an order or a priority; use a queue that is not in `resque_queues`",
+                self.queue,
+            )));
+        }
+
         let until = self.unique_until.or(self.spec.map(|spec| spec.unique_until));
         let wrapper = self.active_job.then(|| {
             let (class, args, queue) = (&*self.class, &*self.args, &*self.queue);
-            let for_resque = settings.resque_queues.iter().any(|name| name == queue);
             let job = ActiveJob { class, args, queue, for_resque, now };
             self.extra.insert(ActiveJob::FIELD.to_owned(), job.real_class());
             job.wrapper()
@@ -134,6 +146,7 @@ impl Request {
                 until: until.unwrap_or_default().as_str(),
                 period: lock.period,
             }),
+            route: route.as_ref(),
             extra: &self.extra,
         };
         let payload = draft.to_json().map_err(|problem| refuse(&problem))?;

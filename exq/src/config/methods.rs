@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::value::{Show, Value};
-use super::{Concurrency, Config, LogFormat, Mode, Origin, QueueConfig, UniqueTokens, queue};
+use super::{Concurrency, Config, LogFormat, Mode, Origin, Pool, QueueConfig, UniqueTokens, queue};
 
 impl Config {
     /// Where Redis is. The default is `redis://127.0.0.1:6379`.
@@ -49,6 +49,11 @@ impl Config {
     /// How many jobs run at once in each queue that has no limit of its own. The default is 100.
     pub fn concurrency(self, limit: impl Into<Concurrency>) -> Self {
         self.with("concurrency", limit.into().to_string())
+    }
+
+    /// The pools of this process, in place of any that [`App::pool`](crate::App::pool) adds.
+    pub fn pools(self, pools: impl IntoIterator<Item = Pool>) -> Self {
+        self.with("pools", Value::List(pools.into_iter().map(Pool::into_value).collect()))
     }
 
     /// How often a failed job is retried, unless it has a limit of its own. The default is 25.

@@ -10,6 +10,7 @@ mod env;
 mod keyword;
 mod methods;
 mod parse;
+mod pool;
 mod queue;
 mod secret;
 mod slips;
@@ -28,8 +29,10 @@ pub use credentials::Credentials;
 #[cfg(all(feature = "cli", feature = "web"))]
 pub(crate) use env::WEB_VARIABLES;
 pub use keyword::{LogFormat, Mode, UniqueTokens};
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", feature = "web"))]
 pub(crate) use parse::parse_delay;
+pub use pool::Pool;
+pub(crate) use pool::check_pools;
 pub use queue::QueueConfig;
 pub(crate) use queue::check_queue_name;
 pub(crate) use secret::Secret;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::table::units::{self, MIB, NAME_BYTES};
 use super::value::{Parsed, Show, Value, refuse};
-use super::{Concurrency, LogFormat, Mode, QueueConfig, Secret, UniqueTokens, queue};
+use super::{Concurrency, LogFormat, Mode, Pool, QueueConfig, Secret, UniqueTokens, pool, queue};
 
 pub(super) fn mode(value: &Value) -> Parsed<Mode> {
     Mode::parse(value)
@@ -27,6 +27,11 @@ pub(super) fn concurrency(value: &Value) -> Parsed<Concurrency> {
 
 pub(super) fn queues(value: &Value) -> Parsed<Option<Vec<QueueConfig>>> {
     queue::parse(value).map(Some)
+}
+
+pub(super) fn pools(value: &Value) -> Parsed<Option<Vec<Pool>>> {
+    let is_unset = value.text().is_ok_and(str::is_empty);
+    (!is_unset).then(|| pool::parse(value)).transpose()
 }
 
 /// The store parses the URL, since it knows the schemes.
@@ -127,7 +132,7 @@ pub(super) fn size(value: &Value, max: usize) -> Parsed<usize> {
 }
 
 /// A duration that is typed like a setting's, but isn't one.
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", feature = "web"))]
 pub(crate) fn parse_delay(text: &str) -> Parsed<Duration> {
     duration(&text.into(), Duration::ZERO..=100 * units::YEAR)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use self::units::{DAY, INTERVAL, MIB, MILLISECOND, YEAR};
 use super::value::{Parsed, Show, Value};
 use super::{
-    Concurrency, CredentialSource, LogFormat, Mode, QueueConfig, Secret, UniqueTokens, parse,
+    Concurrency, CredentialSource, LogFormat, Mode, Pool, QueueConfig, Secret, UniqueTokens, parse,
 };
 
 /// What a source or a listing needs to know of one setting.

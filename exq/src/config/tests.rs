@@ -51,6 +51,7 @@ fn every_setting_has_a_method_that_sets_it() {
         .mode(Mode::ApiEnqueuer)
         .queues(["a"])
         .concurrency(7)
+        .pools([Pool::strict(2, ["a"])])
         .max_retries(0)
         .dead_max_jobs(1)
         .dead_timeout(Duration::new(400 * 86_400 + 1, 1))
@@ -85,9 +86,9 @@ fn every_setting_has_a_method_that_sets_it() {
     assert!(config.in_force().all(|(.., origin)| origin == Origin::Code));
     assert_eq!(
         config.in_force().map(|(_, value, _)| value).collect::<Vec<_>>().join("|"),
-        "memory://|Shop|api,enqueuer|a|7|0|1|400d 1s 1ns|1m|false|20ms|0s|0s|false|n|false|1ms 500us|\
-         2|4|1024|4096|2048|elixir-atoms|r,s|1m 30s|2|word|5s|false|ca.pem|cert.pem|key.pem|u|***|json|\
-         [::1]:1"
+        "memory://|Shop|api,enqueuer|a|7|strict 2: a|0|1|400d 1s 1ns|1m|false|20ms|0s|0s|false|n|false|\
+         1ms 500us|2|4|1024|4096|2048|elixir-atoms|r,s|1m 30s|2|word|5s|false|ca.pem|cert.pem|key.pem|\
+         u|***|json|[::1]:1"
     );
     assert_eq!(config.resolve().unwrap().sentinel_password.unwrap().expose(), "p");
 }
@@ -132,6 +133,12 @@ fn untidy_text_reads_as_tidy_text_does() {
         ("mode", " Enqueuer , API\r", "api,enqueuer"),
         ("queues", " Mail = 10 , a:b c,x=UNLIMITED\r", "Mail=10,a:b c,x=unlimited"),
         ("concurrency", "Unlimited ", "unlimited"),
+        (
+            "pools",
+            "\u{feff} STRICT  10 : a , b:c\r\n\r\nWeighted 2: d = 3,e;",
+            "strict 10: a, b:c; weighted 2: d=3, e=1",
+        ),
+        ("pools", "None\r", "none"),
         ("scheduler_enable", "FALSE\r", "false"),
         ("shutdown_timeout", " 1 MIN 30S", "1m 30s"),
         ("redis_timeout", "1.5s", "1s 500ms"),
@@ -179,6 +186,7 @@ fn a_bad_value_in_code_is_reported_when_the_config_is_used() {
     let new = Config::default;
     for (config, parts) in [
         (new().concurrency(0), ["concurrency: ", "\"0\""]),
+        (new().pools([Pool::strict(1, ["a", "a"])]), ["pools: ", "listed twice"]),
         (new().url(" "), ["url: ", "memory://"]),
         (new().node_id(""), ["node_id: ", "not empty"]),
         (new().shutdown_timeout(Duration::MAX), ["shutdown_timeout: ", "365d"]),
@@ -218,6 +226,12 @@ fn queues_replaces_the_list_and_queue_adds_to_it() {
 fn a_file_may_use_its_natural_forms() {
     for (name, value, read) in [
         ("concurrency", json!(5), "5"),
+        (
+            "pools",
+            json!([{"concurrency": 2, "strict": ["b", "a"]}, {"weighted": {"c": 3}, "concurrency": 4}]),
+            "strict 2: b, a; weighted 4: c=3",
+        ),
+        ("pools", json!(["strict 2: a"]), "strict 2: a"),
         ("heartbeat_enable", json!(false), "false"),
         ("max_retries", json!(null), "25"),
         ("mode", json!(["api", "enqueuer"]), "api,enqueuer"),
@@ -336,5 +350,27 @@ fn the_settings_for_peers_are_read_as_people_type_them() {
     ] {
         let error = env(&[(variable, value)]).unwrap_err().to_string();
         assert_mentions(&error, &[variable, accepted]);
+    }
+}
+
+#[test]
+fn pools_that_could_be_misread_are_refused() {
+    for (value, cause) in [
+        (json!("10: a, b"), "strict 10: reset"),
+        (json!("strict: a"), "strict 10: reset"),
+        (json!("fair 10: a"), "`strict` or `weighted`"),
+        (json!("strict 0: a"), "concurrency of a pool"),
+        (json!("strict 2:"), "has no queue"),
+        (json!("strict 2: a,"), "not empty"),
+        (json!("strict 2: a=3"), "has no weights"),
+        (json!("weighted 2: a=0"), "from 1 to"),
+        (json!("weighted 2: a=x"), "a whole number"),
+        (json!("strict 2: a; weighted 3: a"), "listed twice"),
+        (json!("strict 2: a, weighted 3: b"), "`;`"),
+        (json!([{"concurrency": 2, "strict": {"b": null, "a": null}}]), "a list"),
+        (json!([{"concurrency": 2, "queues": ["a"]}]), "`strict` or `weighted`"),
+    ] {
+        let error = file(&json!({ "pools": value })).unwrap_err().to_string();
+        assert!(error.contains(cause), "{value}: {error}");
     }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Concurrency, LogFormat, Mode, QueueConfig, Secret, UniqueTokens};
+use super::{Concurrency, LogFormat, Mode, Pool, QueueConfig, Secret, UniqueTokens};
 
 /// A parsed value, or a sentence with what was given and what is accepted.
 pub(super) type Parsed<T> = Result<T, String>;
@@ -97,6 +97,13 @@ impl Show for Duration {
 impl Show for Vec<String> {
     fn show(&self) -> String {
         self.join(",")
+    }
+}
+
+impl Show for Vec<Pool> {
+    fn show(&self) -> String {
+        let pools: Vec<_> = self.iter().map(Pool::to_string).collect();
+        if pools.is_empty() { "none".to_owned() } else { pools.join("; ") }
     }
 }
 

@@ -4,6 +4,7 @@ mod args;
 mod backoff;
 mod outcome;
 mod phash2;
+mod routing;
 mod unique;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ pub use self::args::{ArgsError, ArgsReader, ArgsWriter, argument};
 pub(crate) use self::args::{decode_args, encode_args, encode_raw_args};
 pub(crate) use self::backoff::default_backoff;
 pub use self::outcome::{Failure, JobOutput, JobResult, Outcome};
+pub(crate) use self::routing::{Routing, check_partition_name};
 pub use self::unique::UniqueUntil;
 pub(crate) use self::unique::unique_token;
 
@@ -56,6 +58,11 @@ pub struct Spec {
     pub unique_until: UniqueUntil,
     /// Indexes into `params`, in ascending order.
     pub unique_by: Option<&'static [usize]>,
+    /// Indexes into `params`, as they were listed.
+    pub partition_by: &'static [usize],
+    pub ordered_by: &'static [usize],
+    pub hold_when_dead: bool,
+    pub priority: crate::Priority,
     pub params: &'static [Param],
     pub file: &'static str,
     pub line: u32,

@@ -4,7 +4,7 @@ use std::any::{Any, TypeId, type_name};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Activity, blocking};
 use crate::job::Failure;
-use crate::wire::{DEFAULT_QUEUE, Payload, TICK_FIELD, Timestamp, new_jid};
+use crate::store::Adjustment;
+use crate::wire::{DEFAULT_QUEUE, Payload, Route, TICK_FIELD, Timestamp, new_jid};
 use crate::{Batch, Client};
 
 /// Describes one run of a job. Ask for it with a `#[context]` parameter. Clones are cheap.
@@ -172,6 +173,32 @@ impl JobContext {
     /// The queue that the job was taken from.
     pub fn queue(&self) -> &str {
         &self.0.queue
+    }
+
+    /// The name of the job's [partition](crate::Enqueue::partition), if it has one.
+    pub fn partition(&self) -> Option<String> {
+        Route::of(&self.0.payload).map(|route| route.partition).filter(|name| !name.is_empty())
+    }
+
+    /// Starts no more jobs of this job's partition for so long, on any worker, as when a service has
+    /// answered 429. Those that have started run on. A longer pause is never cut short.
+    ///
+    /// For a job without a partition, it pauses the queue's other such jobs. In a context that no
+    /// worker made, it does nothing.
+    ///
+    /// # Errors
+    ///
+    /// Redis is away, or refuses.
+    pub async fn pause_partition(&self, period: Duration) -> crate::Result<()> {
+        let RunState { environment, queue, payload, .. } = &*self.0;
+        if payload.is_empty() {
+            return Ok(());
+        }
+        let (store, partition) = (&environment.client.backend()?.store, self.partition());
+        store
+            .adjust(queue, &partition.unwrap_or_default(), Adjustment::Hold(period))
+            .await
+            .map(drop)
     }
 
     /// One more than the number of failures so far. Snoozes, shutdowns and crashes don't count.

@@ -18,10 +18,10 @@ use super::{
 };
 use crate::client::{Alarm, Backend, InJob};
 use crate::clock::Clock;
-use crate::job::Failure;
+use crate::job::{Failure, Routing};
 use crate::store::{Backoff, Fate, Store};
 use crate::telemetry::RunWatch;
-use crate::wire::Payload;
+use crate::wire::{ClassAndArgs, Payload};
 use crate::{Outcome, Result};
 
 /// How long after its timeout a job that is still running is reported as overdue.
@@ -40,6 +40,13 @@ pub(crate) struct Executor {
     watchdog: Handle,
 }
 
+/// A job, with its function if this program has it.
+pub(crate) struct Found<'a> {
+    job: &'a Payload<'a>,
+    call: ClassAndArgs<'a>,
+    registration: Option<&'static Registration>,
+}
+
 impl Executor {
     pub fn new(environment: Environment, middleware: Stack, watchdog: Handle) -> Result<Self> {
         let Backend { store, settings, clock, alarm, .. } = environment.client.backend()?;
@@ -55,19 +62,43 @@ impl Executor {
         })
     }
 
-    /// Runs `job`, which was read from `payload`. No error or panic of the application's escapes.
+    /// Finds a job's function.
+    pub fn look_up<'a>(&self, job: &'a Payload<'a>) -> Found<'a> {
+        let call = job.call();
+        Found { job, registration: self.registry.find(&call.class), call }
+    }
+
+    /// The fate, in place of a run, of a job that lacks the route that its class declares.
+    pub fn reroute(
+        &self,
+        queue: &str,
+        Found { job, call, registration }: &Found<'_>,
+    ) -> Option<Fate> {
+        let spec = registration.map(|it| it.spec).filter(|spec| spec.is_routed())?;
+        let settings = &self.environment.client.backend().ok()?.settings;
+        if job.route().is_some() || settings.resque_queues.iter().any(|name| name == queue) {
+            return None;
+        }
+        let now = self.clock.now();
+        match Routing::default().route(Some(spec), &call.args, queue, &job.jid()?, now) {
+            Ok(route) => Some(fates::routed(job, queue, route?)),
+            Err(why) => {
+                Some(fates::buried(job, queue, &Problem::own("InvalidArguments", why), now))
+            }
+        }
+    }
+
+    /// Runs a job, which was read from `payload`. No error or panic of the application's escapes.
     ///
     /// If the future is dropped, blocking work may go on until `activity` is idle.
     pub async fn run(
         &self,
         queue: &Arc<str>,
         payload: &Bytes,
-        job: &Payload<'_>,
+        Found { job, call, registration }: Found<'_>,
         activity: &Activity,
     ) -> (Result<Outcome, Problem>, Fate) {
         let _over = activity.cancel_on_drop();
-        let call = job.call();
-        let registration = self.registry.find(&call.class);
         let spec = registration.map(|registration| registration.spec);
         let context = JobContext::of(
             payload.clone(),

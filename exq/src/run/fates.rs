@@ -7,7 +7,7 @@ use super::{JobContext, Problem, panic_message};
 use crate::clock::Clock;
 use crate::job::default_backoff;
 use crate::store::{Destination, Effect, End, Fate, Member, Unlock};
-use crate::wire::{Crashes, Payload, Rewrite, Timestamp, new_jid};
+use crate::wire::{Crashes, Payload, Rewrite, Route, Timestamp, new_jid};
 use crate::{Outcome, UniqueUntil};
 
 pub(super) fn after_run(
@@ -65,6 +65,12 @@ pub(crate) fn revived(job: &Payload<'_>, now: Timestamp) -> Fate {
     }
 }
 
+/// Sends a plain job, such as a peer's, to where its class's options say that it waits.
+pub(super) fn routed(job: &Payload<'_>, queue: &str, route: Route) -> Fate {
+    let rewritten = Some(job.rewrite().set("queue", queue).set_route(route).to_bytes());
+    Fate { rewritten, ..Destination::Queue(queue.to_owned(), End::Back).into() }
+}
+
 fn after_failure(
     job: &Payload<'_>,
     run: &JobContext,
@@ -72,7 +78,9 @@ fn after_failure(
     backoff: Option<fn(u32) -> Duration>,
     now: Timestamp,
 ) -> Fate {
-    let queue = job.retry_queue().unwrap_or(run.queue().into());
+    // A sequence belongs to one queue.
+    let is_ordered = job.route().is_some_and(|route| route.sequence.is_some());
+    let queue = job.retry_queue().filter(|_| !is_ordered).unwrap_or(run.queue().into());
     let payload = |problem| with_failure(job, run.jid(), &queue, problem, now);
 
     let failing_for = first_failure(job).map(|first| now.since(first));

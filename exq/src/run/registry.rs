@@ -70,7 +70,7 @@ impl Registration {
         }
     }
 
-    fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         format!("`{}` at {}:{}", self.spec.name, self.spec.file, self.spec.line)
     }
 }

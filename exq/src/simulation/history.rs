@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +14,7 @@ use super::ledger::{JobEntry, Ledger};
 use super::workload::{LIMITED, MOST_RUNNING, MOST_STARTS, RATE_PERIOD, RATED, TICK_PERIOD};
 use crate::clock::Clock;
 use crate::store::{Destination, Due, NewJob, Stored};
-use crate::wire::{Payload, Timestamp};
+use crate::wire::{Payload, Route, Timestamp};
 
 pub(super) struct History {
     clock: Clock,
@@ -126,7 +127,15 @@ impl History {
         }
         let due =
             if let Due::In(delay) = job.due { self.clock.now().plus(delay) } else { self.began };
-        self.ledger.jobs.insert(job.jid.clone(), JobEntry { due, lock, ..JobEntry::default() });
+        let route = Route::of(job.payload.as_bytes()).unwrap_or_default();
+        let (holds, partition) = (route.holds(), route.partition);
+        self.ledger.jobs.insert(
+            job.jid.clone(),
+            JobEntry { due, lock, partition, holds, ..JobEntry::default() },
+        );
+        if matches!(job.due, Due::Now | Due::In(Duration::ZERO)) {
+            self.placed(&job.jid, job.payload.as_bytes());
+        }
     }
 
     pub fn ticked(&mut self, tick: Timestamp) {
@@ -137,8 +146,9 @@ impl History {
     }
 
     /// The job is in its lane's entry already.
-    pub fn fetched(&mut self, jid: &str, queue: &str) {
+    pub fn fetched(&mut self, jid: &str, route: &Route, queue: &str) {
         let now = self.clock.now();
+        self.check_route(jid, route, queue, now);
         if let Some(job) = self.moved(jid) {
             job.fetches += 1;
             let JobEntry { due, end, awaits, .. } = job.clone();
@@ -194,7 +204,13 @@ impl History {
         {
             self.ledger.starts.remove(latest);
         }
+        if let (Destination::Scheduled(_), starts) = (destination, &mut self.ledger.tenancy.starts)
+            && let Some(latest) = starts.iter().rposition(|(_, it, _)| it == jid)
+        {
+            starts.remove(latest);
+        }
         let Some(job) = self.moved(jid) else { return };
+        job.holds &= !is_done;
         let had_ended = job.end.is_some();
         match destination {
             Destination::Done | Destination::Dropped | Destination::Dead => {
@@ -204,7 +220,7 @@ impl History {
                 job.repeats_allowed += 1;
                 job.due = now.plus(*delay);
             }
-            Destination::Queue(..) | Destination::Scheduled(_) => {}
+            Destination::Handed | Destination::Queue(..) | Destination::Scheduled(_) => {}
         }
         self.require(jid, !had_ended, "had a result recorded after it had ended");
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::tenancy::Tenancy;
 use crate::store::Slot;
 use crate::wire::Timestamp;
 
@@ -15,6 +16,7 @@ pub(super) struct Ledger {
     /// When each job of the queue with a rate was fetched, unless it was then sent away unstarted.
     pub starts: Vec<(Timestamp, String)>,
     pub ticks: Vec<Timestamp>,
+    pub tenancy: Tenancy,
 }
 
 #[derive(Clone, Default)]
@@ -25,6 +27,9 @@ pub(super) struct JobEntry {
     pub lock: Option<(String, bool)>,
     /// If it is a callback: its batch's members, and whether it needs them all to succeed.
     pub awaits: Option<(Vec<String>, bool)>,
+    pub partition: String,
+    /// Whether it holds its sequence if it is dead, until it succeeds or is deleted.
+    pub holds: bool,
     pub fetches: u32,
     /// How many extra runs the job may have: one for each retry, and one for each fence of its
     /// lane.

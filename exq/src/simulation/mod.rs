@@ -12,6 +12,7 @@ mod ledger;
 mod nemesis;
 mod network;
 mod process;
+mod tenancy;
 mod witness;
 mod workload;
 mod world;

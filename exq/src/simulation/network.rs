@@ -208,6 +208,11 @@ carried!(Owners {
 fn inbox(&self, owner: &str) -> Arc<dyn Inbox> {
     Arc::new((self.clone(), self.witness.inbox(owner)))
 });
+carried!(Partitions {
+    partitions(queue: &str; pick: Pick, limit: usize) -> Vec<PartitionReport>;
+    sequences(queue: &str, partition: &str; after: Stamp, limit: usize) -> Vec<SequenceReport>;
+    adjust(queue: &str, partition: &str; how: Adjustment) -> bool;
+});
 carried!(Pauses {
     set_paused(queue: &str; paused: bool) -> bool;
     paused(queues: &[String];) -> Vec<bool>;
@@ -219,6 +224,7 @@ carried!(Places {
 });
 carried!(Queues {
     queues(;) -> Vec<QueueReport>;
+    queue_size(queue: &str;) -> u64;
     forget_queue(queue: &str;) -> ();
 }
 fn watcher(&self, queue: &str) -> Arc<dyn Watcher> {
@@ -241,8 +247,8 @@ carried!(Timed {
 
 #[async_trait]
 impl Watcher for (Network, Arc<dyn Watcher>) {
-    async fn wait(&self) -> Result<()> {
-        self.0.block(self.1.wait()).await
+    async fn wait(&self, known: Option<Rest>) -> Result<()> {
+        self.0.block(self.1.wait(known)).await
     }
 }
 

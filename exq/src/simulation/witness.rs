@@ -11,9 +11,10 @@ use super::history::History;
 use super::ledger::{JobEntry, LaneEntry};
 use super::nemesis;
 use super::process::Process;
+use super::workload::{FAIR, PARTITIONS};
 use crate::Result;
 use crate::store::*;
-use crate::wire::{Crashes, Payload, TICK_FIELD};
+use crate::wire::{Crashes, Payload, Route, TICK_FIELD};
 
 /// Derefs to the store, but its own methods hide the store's methods of the same name.
 #[derive(Clone)]
@@ -95,14 +96,31 @@ impl Witness {
     pub async fn transfer(&self, from: &Place, moves: &[(Entry, Fate)]) -> Result<Vec<Moved>> {
         let answers = self.store().transfer(from, moves).await?;
         for ((entry, _), _) in moves.iter().zip(&answers).filter(|(_, it)| **it == Moved::Yes) {
-            self.history().moved(&jid(&entry.payload));
+            let (jid, mut history) = (jid(&entry.payload), self.history());
+            history.note("transfer", (from, &jid));
+            history.moved(&jid).into_iter().for_each(|job| job.holds &= *from != Place::Dead);
+            history.placed(&jid, &entry.payload);
         }
         Ok(answers)
+    }
+
+    pub async fn adjust(&self, queue: &str, partition: &str, how: Adjustment) -> Result<bool> {
+        if let Adjustment::Hold(period) = how {
+            let (until, mut history) = (self.0.world.clock.now().plus(period), self.history());
+            history.note("hold", (partition, period));
+            let end = history.ledger.tenancy.pauses.entry(partition.to_owned()).or_default();
+            *end = until.max(*end);
+        }
+        self.store().adjust(queue, partition, how).await
     }
 
     pub async fn exchange(&self, exchange: &Exchange) -> Result<Exchanged> {
         let Exchange { lane, number, done, fates, .. } = exchange;
         let is_paused = self.paused(&[lane.queue.to_string()]).await? == [true];
+        let mut before = Vec::new();
+        for name in PARTITIONS.iter().filter(|_| *lane.queue == *FAIR && exchange.want > 0) {
+            before.extend(self.partitions(FAIR, Pick::Named((*name).into()), 1).await?);
+        }
         let answer = self.store().exchange(exchange).await?;
         let (id, mut history) = (lane.id(), self.history());
         let Exchanged::Done(Fetched { jobs, .. }) = &answer else {
@@ -131,8 +149,12 @@ impl Witness {
                 None => history.fail(format!("the lane {id} recorded a result for an empty slot")),
             }
         }
-        for jid in jids {
-            history.fetched(&jid, &lane.queue);
+        let routes: Vec<_> = jobs.iter().map(|job| Route::of(job).unwrap_or_default()).collect();
+        if !before.is_empty() {
+            history.check_turns(before, &routes, exchange.want);
+        }
+        for (jid, route) in jids.into_iter().zip(&routes) {
+            history.fetched(&jid, route, &lane.queue);
             history.require(&jid, !is_paused, "was fetched during a pause");
         }
         Ok(answer)

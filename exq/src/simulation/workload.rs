@@ -4,13 +4,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep};
 
 use super::process::Process;
+use super::witness::Witness;
 use super::world::{World, chance, millis, one_of};
-use crate::{App, Client, Enqueue, JobContext, JobResult, Limit, Outcome, Schedule, UniqueUntil};
+use crate::store::{Destination, End, Place, Places};
+use crate::wire::Route;
+use crate::{
+    App, Client, Enqueue, JobContext, JobResult, Limit, Outcome, Priority, Schedule, UniqueUntil,
+};
 
-pub(super) const QUEUES: [&str; 3] = ["default", LIMITED, RATED];
+pub(super) const QUEUES: [&str; 4] = [FAIR, LIMITED, RATED, TENANTS];
+/// Has no limits.
+pub(super) const FAIR: &str = "default";
+/// Has the limits of the other two, for each partition.
+pub(super) const TENANTS: &str = "tenants";
+pub(super) const PARTITIONS: [&str; 3] = ["", "a", "b"];
 pub(super) const LIMITED: &str = "limited";
 pub(super) const RATED: &str = "rated";
 pub(super) const MOST_RUNNING: usize = 2;
@@ -46,7 +57,14 @@ async fn work(
     process.awake().await;
     Ok(match behaviour {
         Behaviour::FailTimes(times) if job.attempt() <= times => return Err("it fails".into()),
-        Behaviour::SnoozeOnce if runs == 1 => Outcome::Snooze(length),
+        Behaviour::SnoozeOnce if runs == 1 => {
+            if job.queue() == TENANTS {
+                // A failure here would turn into a snooze of its own.
+                _ = job.pause_partition(length).await;
+                process.awake().await;
+            }
+            Outcome::Snooze(length)
+        }
         Behaviour::Discard => Outcome::discard("it is discarded"),
         Behaviour::KillItsProcess => {
             process.killed.cancel();
@@ -74,6 +92,12 @@ impl<'a> RunGuard<'a> {
         if *count > process.world.settings.concurrency.get() {
             process.world.history.lock().fail(format!("a process runs {count} jobs of {queue}"));
         }
+        for pool in process.world.settings.pools.iter().flatten() {
+            let count: usize = pool.queues.iter().filter_map(|(name, _)| running.get(name)).sum();
+            if count > pool.concurrency.get() {
+                process.world.history.lock().fail(format!("a pool runs {count} jobs"));
+            }
+        }
         Self(process, queue)
     }
 }
@@ -89,6 +113,8 @@ pub(super) fn configure(app: &mut App, process: &Arc<Process>) {
     app.state(Arc::clone(process))
         .limit(LIMITED, Limit::concurrency(MOST_RUNNING))
         .limit(RATED, Limit::rate(MOST_STARTS, RATE_PERIOD))
+        .limit(TENANTS, Limit::concurrency(MOST_RUNNING).per_partition())
+        .limit(TENANTS, Limit::rate(MOST_STARTS, RATE_PERIOD).per_partition())
         .schedule(Schedule::new(format!("*/{} * * * * *", TICK_PERIOD.as_secs()), tick));
 }
 
@@ -108,7 +134,7 @@ pub(super) async fn produce(world: Arc<World>) {
             }
             1 if culprits > 0 => {
                 culprits -= 1;
-                _ = job(&client, Behaviour::KillItsProcess).await;
+                _ = with_any_route(job(&client, Behaviour::KillItsProcess)).await;
             }
             _ => _ = crate::enqueue_all((0..one_of([1, 1, 2, 6])).map(|_| any_job(&client))).await,
         }
@@ -118,7 +144,9 @@ pub(super) async fn produce(world: Arc<World>) {
 
 fn job(client: &Client, behaviour: Behaviour) -> Enqueue {
     let length = millis(0..=one_of([5, 5, 500, 500, 3000, 12_000]));
-    client.enqueue(Work { behaviour, length }).queue(one_of(["default", "default", LIMITED, RATED]))
+    client
+        .enqueue(Work { behaviour, length })
+        .queue(one_of([FAIR, FAIR, LIMITED, RATED, TENANTS, TENANTS]))
 }
 
 fn any_job(client: &Client) -> Enqueue {
@@ -128,7 +156,7 @@ fn any_job(client: &Client) -> Enqueue {
         3 => Behaviour::Discard,
         _ => Behaviour::Succeed,
     };
-    let mut job = job(client, behaviour);
+    let mut job = with_any_route(job(client, behaviour));
     if chance(15) {
         job = job.delay(millis(0..=8000));
     }
@@ -137,6 +165,31 @@ fn any_job(client: &Client) -> Enqueue {
         job = job.unique_for(UNIQUE_FOR).unique_until(until).unique_token(one_of(TOKENS));
     }
     job
+}
+
+fn with_any_route(mut job: Enqueue) -> Enqueue {
+    if chance(40) {
+        return job;
+    }
+    if chance(50) {
+        job = job.ordered_by(one_of(["s", "t"])).hold_when_dead(chance(30));
+    }
+    job.partition(one_of(PARTITIONS)).priority(one_of(Priority::ALL))
+}
+
+/// Deletes the dead jobs that hold their sequences, as an operator would.
+pub(super) async fn release_sequences(world: Arc<World>) {
+    let witness = Witness::new(&Process::new(&world));
+    while world.over.run_until_cancelled(sleep(millis(2000..=15_000))).await.is_some() {
+        let release = async {
+            let mut dead = witness.page(&Place::Dead, End::Back, 0, usize::MAX).await?;
+            dead.retain(|entry| Route::of(&entry.payload).is_some_and(|route| route.holds()));
+            let moves =
+                Vec::from_iter(dead.into_iter().map(|it| (it, Destination::Dropped.into())));
+            witness.transfer(&Place::Dead, &moves).await
+        };
+        unconstrained(release).await.unwrap();
+    }
 }
 
 /// Enqueues one more job for each token, so that the witness sees a conflict if any lock was never

@@ -11,8 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::history::History;
 use super::process::{self, Process};
-use super::workload::{self, TICK_PERIOD};
+use super::workload::{self, FAIR, LIMITED, RATED, TENANTS, TICK_PERIOD};
 use super::{Report, nemesis};
+use crate::Pool;
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::store::MemoryStore;
@@ -59,12 +60,19 @@ pub(super) fn clock(skew: f64) -> Clock {
 impl World {
     pub fn new(is_traced: bool) -> Arc<Self> {
         let seconds = |choices: [u64; 3]| Duration::from_secs(one_of(choices));
+        let concurrency = one_of([1, 3, 8]);
+        let pool = one_of([
+            None,
+            Some(Pool::strict(concurrency, [TENANTS, RATED])),
+            Some(Pool::weighted(concurrency, [(FAIR, 2), (TENANTS, 1), (LIMITED, 1)])),
+        ]);
         let settings = Settings {
             heartbeat_interval: seconds([1, 3, 3]),
             missed_heartbeats_allowed: one_of([2, 5]),
             redis_timeout: seconds([1, 5, 30]),
             shutdown_timeout: seconds([0, 2, 25]),
-            concurrency: one_of([1, 3, 8]).into(),
+            concurrency: concurrency.into(),
+            pools: pool.map(|pool| vec![pool]),
             queues: Some(workload::QUEUES.map(Into::into).into()),
             ..Settings::default()
         };
@@ -97,6 +105,7 @@ impl World {
             machines.map(|index| tokio::spawn(process::supervise(Arc::clone(self), index)));
         let machines: Vec<_> = machines.collect();
         let producer = tokio::spawn(workload::produce(Arc::clone(self)));
+        tokio::spawn(workload::release_sequences(Arc::clone(self)));
 
         nemesis::rage(self, millis(30_000..=150_000)).await;
         self.calm.cancel();
@@ -129,7 +138,7 @@ impl World {
             };
             if all_well
                 && let left = self.store.snapshot()
-                && (left.unfinished_jobs(), left.owners()) == (0, machines)
+                && (left.unfinished_jobs(), left.sequences(), left.owners()) == (0, 0, machines)
             {
                 return;
             }

@@ -26,6 +26,7 @@ mod limits;
 mod orphans;
 mod overdraft;
 mod owners;
+mod partitions;
 mod places;
 mod queue;
 mod reports;
@@ -41,7 +42,7 @@ pub(crate) use backoff::Backoff;
 pub(crate) use backups::{Backup, Backups, Returned, Search};
 pub(crate) use batches::{BatchReport, BatchStep, Batches, Callbacks, Grown, Member, Opening};
 pub(crate) use cron::{Advance, Advanced, Cron};
-pub(crate) use fate::{Destination, Effect, Fate};
+pub(crate) use fate::{Destination, Effect, Fate, Start};
 pub(crate) use intake::{Due, Intake, NewJob, Stored};
 pub(crate) use lanes::{Exchange, Exchanged, Fetched, Lane, Lanes, Slot, SlotReader, Supply};
 pub(crate) use limits::{LONGEST_HOLD, Pauses};
@@ -49,7 +50,10 @@ pub(crate) use orphans::{Orphan, Orphans};
 pub(crate) use owners::{
     Beat, Declaration, Fence, Inbox, OtherOwner, Owner, Owners, Pulse, Topic, WorkUpdate,
 };
-pub(crate) use places::{End, Entry, Moved, Place, Places};
+#[cfg(test)]
+pub(crate) use partitions::SequenceReport;
+pub(crate) use partitions::{Adjustment, Part, PartitionReport, Partitions, Pick, Rest, Stamp};
+pub(crate) use places::{End, Entry, Moved, Place, Places, Shelf};
 pub(crate) use queue::{QueueReport, Queues, Watcher};
 pub(crate) use refusals::Refusals;
 pub(crate) use reports::{Period, ProcessReport, Reports, Tally};
@@ -75,8 +79,8 @@ macro_rules! store {
 }
 
 store!(
-    Backups, Batches, Cron, Intake, Lanes, Locks, Orphans, Owners, Pauses, Places, Queues, Reports,
-    Timed
+    Backups, Batches, Cron, Intake, Lanes, Locks, Orphans, Owners, Partitions, Pauses, Places,
+    Queues, Reports, Timed
 );
 
 /// Makes the store that the settings name, without any I/O.

@@ -12,9 +12,9 @@ use crate::api::{Location, StoredJob};
 use crate::client::Backend;
 use crate::run::{Activity, Environment, Executor, MISSING_STATE, Problem, Stack, TypeMap};
 use crate::store::{
-    Destination, Entry, Exchange, Fate, Fence, Lane, Moved, Owner, Place, Store, Tally,
+    Destination, End, Entry, Exchange, Fate, Fence, Lane, Moved, Owner, Pick, Place, Store, Tally,
 };
-use crate::wire::{Payload, new_boot_id};
+use crate::wire::{Payload, Route, Timestamp, new_boot_id};
 use crate::{Client, Error, Outcome, Result};
 
 /// One run of a job in a test, and how it ended.
@@ -81,7 +81,8 @@ impl Driver {
         self.run_each(waiting).await
     }
 
-    /// Runs those of the jobs that nobody else has taken, and whose queues are not paused.
+    /// Runs those of the jobs that nobody else has taken, that are not paused, and that are first in
+    /// their sequences.
     pub async fn run_each(self, jobs: Vec<StoredJob>) -> Result<Vec<Run>> {
         let Backend { store, observer, .. } = self.client.backend()?;
         let (client, stop) = (self.client.clone(), CancellationToken::new());
@@ -93,12 +94,16 @@ impl Driver {
         for job in jobs {
             let payload = Bytes::copy_from_slice(job.raw());
             let queue: Arc<str> = job.queue().unwrap_or_default().into();
-            if store.paused(&[queue.to_string()]).await? == [true] {
+            if is_paused(&**store, &queue, &job).await? {
                 continue;
             }
             let Some(lane) = hold(&**store, &job, &payload, &queue).await? else { continue };
             let (result, fate) = match Payload::parse(&payload) {
-                Ok(parsed) => executor.run(&queue, &payload, &parsed, &Activity::default()).await,
+                Ok(parsed) => {
+                    executor
+                        .run(&queue, &payload, executor.look_up(&parsed), &Activity::default())
+                        .await
+                }
                 Err(why) => (Ok(Outcome::Discard(why.to_string())), Destination::Dead.into()),
             };
             let run = Run { job, result };
@@ -135,6 +140,14 @@ fn in_order_of_arrival(queues: Vec<Vec<StoredJob>>) -> Vec<StoredJob> {
     std::iter::from_fn(next).collect()
 }
 
+/// A job's own pause of its partition doesn't count, since the kit waits out no delay.
+async fn is_paused(store: &dyn Store, queue: &str, job: &StoredJob) -> Result<bool> {
+    let partition = Pick::Named(job.partition().unwrap_or_default().to_owned());
+    let reports = store.partitions(queue, partition, 1).await?;
+    Ok(reports.iter().any(|report| report.paused_until == Some(Timestamp::MAX))
+        || store.paused(&[queue.to_owned()]).await? == [true])
+}
+
 /// Takes one particular job into slot 0 of a new lane, with an owner of its own.
 async fn hold(
     store: &dyn Store,
@@ -142,26 +155,23 @@ async fn hold(
     payload: &Bytes,
     queue: &Arc<str>,
 ) -> Result<Option<Lane>> {
-    let places = match job.location() {
-        Location::Retries => vec![Place::Retry],
-        // A short delay may have run out on the way to the store.
-        Location::Queue(queue) => vec![Place::Queue(queue.clone()), Place::Scheduled],
-        _ => vec![Place::Scheduled, Place::Queue(queue.to_string())],
-    };
-    let take = [(
-        Entry { payload: payload.clone(), position: 0, time: None },
-        Destination::Dropped.into(),
-    )];
-    for place in places {
-        if store.transfer(&place, &take).await? == [Moved::Yes] {
-            let id: Arc<str> = new_boot_id("test").into();
-            store.join(&Owner::unwatched(Arc::clone(&id))).await?;
-            let lane = Lane { owner: id, number: 0, queue: Arc::clone(queue) };
-            store.restore(&lane, &[(0, payload.clone())], 1).await?;
-            return Ok(Some(lane));
-        }
+    // A job joins its sequence on its way through the queue. A short delay may have run out already.
+    let entry = || Entry { payload: payload.clone(), position: 0, time: None };
+    let set = if *job.location() == Location::Retries { Place::Retry } else { Place::Scheduled };
+    store
+        .transfer(&set, &[(entry(), Destination::Queue(queue.to_string(), End::Front).into())])
+        .await?;
+
+    let lists = Place::Queue(queue.to_string()).homes_of(Route::of(payload).as_ref());
+    let Some(list) = lists.last() else { return Ok(None) };
+    if store.transfer(list, &[(entry(), Destination::Handed.into())]).await? != [Moved::Yes] {
+        return Ok(None);
     }
-    Ok(None)
+    let id: Arc<str> = new_boot_id("test").into();
+    store.join(&Owner::unwatched(Arc::clone(&id))).await?;
+    let lane = Lane { owner: id, number: 0, queue: Arc::clone(queue) };
+    store.restore(&lane, &[(0, payload.clone())], 1).await?;
+    Ok(Some(lane))
 }
 
 async fn record(store: &dyn Store, lane: Lane, fate: Fate, tally: Tally) -> Result<()> {

@@ -99,7 +99,8 @@ pub fn runs() -> Vec<Run> {
 
 /// Runs each job that is waiting now, once, without sleeping: first those in queues, then the
 /// scheduled ones and the retries by their times. What they enqueue, and their own retries, wait.
-/// So do the jobs of a [paused](crate::Api::pause) queue.
+/// So do the jobs of a queue or a partition that `Api` has [paused](crate::Api::pause), and those
+/// behind an unfinished job of their sequence.
 pub async fn run_waiting() -> Vec<Run> {
     expect(Kit::current().driver().run_waiting().await)
 }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::api::{JobSet, StoredJob};
 use crate::store::{End, Entry, PAGE_JOBS};
-use crate::wire::Timestamp;
+use crate::wire::{Route, Timestamp};
 use crate::{Error, Result};
 
 /// How far an entry may have been pushed back, by others that were put ahead of it.
@@ -18,18 +18,21 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Names one entry of a [`JobSet`], even an unreadable one or one without a jid.
 ///
-/// Its text is short and safe in a URL, and parses back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Its text parses back.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Bookmark {
     position: usize,
     time: Option<Timestamp>,
     digest: u128,
+    /// Says which of a queue's lists to look in.
+    route: Option<Route>,
 }
 
 impl Bookmark {
     pub fn of(job: &StoredJob) -> Self {
         let Entry { position, time, ref payload } = job.entry;
-        Self { position, time, digest: digest(payload) }
+        let route = Route::of(payload).filter(|_| time.is_none());
+        Self { position, time, digest: digest(payload), route }
     }
 
     /// The entry, if it is still in `set` and unchanged. The set's filter is ignored.
@@ -38,6 +41,15 @@ impl Bookmark {
     /// entry was to the front, nearest first, and gives up after 5 seconds.
     pub async fn locate(&self, set: &JobSet) -> Result<Option<StoredJob>> {
         let deadline = Instant::now() + PATIENCE;
+        for place in set.homes_of(self.route.as_ref()) {
+            if let Some(job) = self.search(&place, deadline).await? {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn search(&self, set: &JobSet, deadline: Instant) -> Result<Option<StoredJob>> {
         let at = self.position;
         if let Some(job) = self.look(set, at..at.saturating_add(1)).await? {
             return Ok(Some(job));
@@ -109,7 +121,8 @@ impl fmt::Display for Bookmark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}-{}", self.digest, self.position)?;
         let micros = self.time.map(|time| time.since(Timestamp::default()).as_micros());
-        micros.map_or(Ok(()), |micros| write!(f, "-{micros}"))
+        micros.map_or(Ok(()), |micros| write!(f, "-{micros}"))?;
+        self.route.as_ref().map_or(Ok(()), |route| write!(f, ":{route}"))
     }
 }
 
@@ -118,13 +131,17 @@ impl FromStr for Bookmark {
 
     fn from_str(text: &str) -> Result<Self> {
         let parse = || {
+            let (text, route) = match text.split_once(':') {
+                Some((text, route)) => (text, Some(Route::parse(route)?)),
+                None => (text, None),
+            };
             let mut parts = text.splitn(3, '-');
             let digest = parts.next().filter(|digest| digest.len() == 32)?;
             let position = parts.next()?.parse().ok()?;
             let micros = parts.next().map(str::parse).transpose().ok()?;
             let time =
                 micros.map(|micros| Timestamp::default().plus(Duration::from_micros(micros)));
-            Some(Self { position, time, digest: u128::from_str_radix(digest, 16).ok()? })
+            Some(Self { position, time, route, digest: u128::from_str_radix(digest, 16).ok()? })
         };
         parse().ok_or_else(|| Error::input("this is not a job's bookmark; it may be cut short"))
     }

@@ -138,6 +138,11 @@ impl Done {
             Some("begun") => "There are many jobs, so the change goes on in the background.".into(),
             Some("pause") => "The queue is paused. Jobs that are running will finish.".into(),
             Some("resume") => "The queue is no longer paused.".into(),
+            Some("pause-partition") => {
+                "The partition is paused. Jobs that are running will finish.".into()
+            }
+            Some("resume-partition") => "The partition is no longer paused.".into(),
+            Some("limit") => "The partition's limits are saved.".into(),
             Some("quiet") => "Told the process to take no more jobs.".into(),
             Some("cancel") if count == 0 => "That job had already ended.".into(),
             Some("cancel") => "Told the process to cancel the job.".into(),

@@ -6,6 +6,7 @@ use super::failures::GroupId;
 use super::params::{Params, misfit, with};
 use super::text;
 use crate::api::{Api, Filter, JobSet, Location, StoredJob};
+use crate::words::partition_name;
 
 /// A place that lists jobs, and the words for it.
 #[derive(Debug, PartialEq, Eq)]
@@ -85,13 +86,21 @@ pub(super) const DEAD: ListKind = ListKind {
 pub(super) struct Scope {
     pub kind: &'static ListKind,
     pub queue: Option<String>,
+    /// Only with a queue.
+    pub partition: Option<String>,
     pub search: String,
     pub group: Option<GroupId>,
 }
 
 impl Scope {
     pub fn whole(kind: &'static ListKind, queue: Option<&str>) -> Self {
-        Self { kind, queue: queue.map(str::to_owned), search: String::new(), group: None }
+        Self {
+            kind,
+            queue: queue.map(str::to_owned),
+            partition: None,
+            search: String::new(),
+            group: None,
+        }
     }
 
     pub fn of(location: &Location) -> Option<Self> {
@@ -109,6 +118,7 @@ impl Scope {
     pub fn read(kind: &'static ListKind, query: &Params) -> Answer<Self> {
         Ok(Self {
             search: query.get("q")?.unwrap_or_default().trim().to_owned(),
+            partition: query.get("partition")?.filter(|_| *kind == QUEUE).map(str::to_owned),
             group: query.parsed("group", "a group's id of 16 hexadecimal digits")?,
             ..Self::whole(kind, (*kind == QUEUE).then(|| query.require("name")).transpose()?)
         })
@@ -129,11 +139,15 @@ impl Scope {
     }
 
     pub fn unfiltered(&self) -> Self {
-        Self::whole(self.kind, self.queue.as_deref())
+        Self { partition: self.partition.clone(), ..Self::whole(self.kind, self.queue.as_deref()) }
     }
 
     pub fn title(&self) -> String {
-        text::line(self.queue.as_deref().unwrap_or(self.kind.title), 120)
+        let title = text::line(self.queue.as_deref().unwrap_or(self.kind.title), 120);
+        match &self.partition {
+            Some(name) => format!("{title} / {}", text::line(partition_name(name), 120)),
+            None => title,
+        }
     }
 
     pub fn jobs(&self, api: &Api) -> JobSet {
@@ -143,6 +157,9 @@ impl Scope {
             None if *self.kind == RETRIES => api.retries(),
             None => api.dead(),
         };
+        if let Some(name) = &self.partition {
+            jobs = jobs.matching(Filter::new().partition(name));
+        }
         if let Some(group) = self.group {
             jobs = group.within(jobs);
         }
@@ -162,15 +179,28 @@ impl Scope {
     fn added_to(&self, link: String) -> String {
         let search = Some(self.search.clone()).filter(|search| !search.is_empty());
         let group = self.group.map(|group| group.to_string());
-        [("name", self.queue.clone()), ("q", search), ("group", group)]
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .fold(link, |link, (name, value)| with(link, name, value))
+        [
+            ("name", self.queue.clone()),
+            ("partition", self.partition.clone()),
+            ("q", search),
+            ("group", group),
+        ]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .fold(link, |link, (name, value)| with(link, name, value))
     }
 }
 
 pub(super) fn queue_link(name: &str) -> String {
     Scope::whole(&QUEUE, Some(name)).link()
+}
+
+pub(super) fn partitions_link(queue: &str) -> String {
+    with("partitions", "name", queue)
+}
+
+pub(super) fn partition_link(queue: &str, partition: &str) -> String {
+    with(with("partition", "name", queue), "partition", partition)
 }
 
 /// A link to a page about one job. The link includes the jid, which finds a job that has moved on,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::{Timestamp, Unreadable, scan};
+use super::{Route, Timestamp, Unreadable, scan};
 
 /// The fields of a new job.
 #[derive(Debug)]
@@ -19,6 +19,7 @@ pub(crate) struct Draft<'a> {
     /// When the job is due, so that its latency is right whoever promotes it.
     pub enqueued_at: Timestamp,
     pub uniqueness: Option<Uniqueness<'a>>,
+    pub route: Option<&'a Route>,
     /// Further fields, with their JSON text.
     pub extra: &'a BTreeMap<String, String>,
 }
@@ -44,7 +45,11 @@ impl Draft<'_> {
     pub fn to_json(&self) -> Result<String, Unreadable> {
         let Self { args, max_retries, created_at, enqueued_at, .. } = self;
         let mut json = String::with_capacity(args.len() + 200);
-        json.push_str(r#"{"class":"#);
+        match self.route {
+            Some(route) => json.push_str(&route.opening()),
+            None => json.push('{'),
+        }
+        json.push_str(r#""class":"#);
         push_string(&mut json, self.class);
         json.push_str(r#","args":"#);
         json.push_str(args);

@@ -7,6 +7,7 @@ mod crashes;
 mod id;
 mod payload;
 mod rewrite;
+mod route;
 mod scan;
 mod signal;
 mod time;
@@ -18,8 +19,10 @@ pub(crate) use crashes::Crashes;
 #[cfg(test)]
 pub(crate) use id::draw_ids_from_the_seed;
 pub(crate) use id::{new_boot_id, new_jid, parse_boot_id};
-pub(crate) use payload::{Payload, Unreadable};
+pub(crate) use payload::{ClassAndArgs, Payload, Unreadable};
 pub(crate) use rewrite::Rewrite;
+pub use route::Priority;
+pub(crate) use route::{Route, Sequence, Ticket, decode_name, encode_name};
 pub(crate) use signal::Signal;
 pub(crate) use time::Timestamp;
 

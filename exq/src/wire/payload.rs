@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Crashes, DEFAULT_QUEUE, Rewrite, Timestamp, active_job, new_jid, scan};
+use super::{Crashes, DEFAULT_QUEUE, Rewrite, Route, Timestamp, active_job, new_jid, scan};
 
 /// Why some bytes are not a job.
 #[derive(Debug, thiserror::Error)]
@@ -229,6 +229,10 @@ impl<'a> Payload<'a> {
     /// The id of the batch of which the job is a member.
     pub fn batch(&self) -> Option<Cow<'a, str>> {
         text(self.fields.exq_batch)
+    }
+
+    pub fn route(&self) -> Option<Route> {
+        Route::of(self.text.as_bytes())
     }
 
     pub fn crashes(&self) -> Option<Crashes> {

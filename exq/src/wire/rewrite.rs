@@ -7,31 +7,36 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Timestamp;
+use super::{Route, Timestamp};
 
 /// A JSON object whose values are kept as text, so that no number is ever rounded.
 #[derive(Debug)]
-pub(crate) struct Rewrite<'a>(BTreeMap<String, Cow<'a, str>>);
+pub(crate) struct Rewrite<'a> {
+    /// Kept apart, since it must come first.
+    route: Option<Route>,
+    fields: BTreeMap<String, Cow<'a, str>>,
+}
 
 impl<'a> Rewrite<'a> {
     /// `object` is the text of a [`Payload`](super::Payload), and so a well-formed object.
     pub(super) fn of(object: &'a str) -> Self {
         let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object).unwrap_or_default();
-        Self(fields.into_iter().map(|(name, value)| (name, value.get().into())).collect())
+        let fields = fields.into_iter().map(|(name, value)| (name, value.get().into())).collect();
+        Self { route: Route::of(object.as_bytes()), fields }
     }
 
     /// A field's JSON text.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|value| &**value)
+        self.fields.get(name).map(|value| &**value)
     }
 
     pub fn set(&mut self, name: &str, value: impl Serialize) -> &mut Self {
-        self.0.insert(name.to_owned(), serde_json::json!(value).to_string().into());
+        self.fields.insert(name.to_owned(), serde_json::json!(value).to_string().into());
         self
     }
 
     pub fn set_time(&mut self, name: &str, time: Timestamp) -> &mut Self {
-        self.0.insert(name.to_owned(), time.to_string().into());
+        self.fields.insert(name.to_owned(), time.to_string().into());
         self
     }
 
@@ -45,14 +50,20 @@ impl<'a> Rewrite<'a> {
         }
     }
 
+    pub fn set_route(&mut self, route: Route) -> &mut Self {
+        self.route = Some(route);
+        self
+    }
+
     pub fn remove(&mut self, name: &str) -> &mut Self {
-        self.0.remove(name);
+        self.fields.remove(name);
         self
     }
 
     pub fn to_bytes(&self) -> Bytes {
-        let mut json = String::from("{");
-        for (index, (name, value)) in self.0.iter().enumerate() {
+        let mut json = self.route.as_ref().map_or_else(|| "{".to_owned(), Route::opening);
+        let others = self.fields.iter().filter(|(name, _)| *name != Route::FIELD);
+        for (index, (name, value)) in others.enumerate() {
             json.push_str(if index == 0 { "" } else { "," });
             super::compose::push_string(&mut json, name);
             json.push(':');

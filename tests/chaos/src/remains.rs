@@ -46,7 +46,8 @@ pub fn read(redis: &Redis) -> Result<Remains> {
         fields: redis.try_query(&["HLEN", &name]).unwrap_or(0),
         name: name.strip_prefix(PREFIX).map_or_else(|| format!("/{name}"), str::to_owned),
     };
-    let dead: Vec<String> = redis.query(&["ZRANGE", "exq:dead", "0", "-1"]);
+    let shelf = |key| redis.query::<Vec<String>>(&["ZRANGE", key, "0", "-1"]);
+    let dead = ["exq:dead", "exq:xq:routed:dead"].map(shelf).concat();
     let dead = dead.iter().map(|job| serde_json::from_str(job).with_context(|| job.clone()));
     let ticks: Vec<String> = redis.query(&["LRANGE", "exq:queue:ticks", "0", "-1"]);
     let ticks =
@@ -65,6 +66,8 @@ pub fn unfinished(redis: &Redis, live_pids: &[u32]) -> usize {
     // One script, so that no job moves between two places unseen.
     const COUNT: &str = "
         local count = redis.call('ZCARD', 'exq:schedule') + redis.call('ZCARD', 'exq:retry')
+          + redis.call('ZCARD', 'exq:xq:routed:schedule') + redis.call('ZCARD', 'exq:xq:routed:retry')
+          + #redis.call('KEYS', 'exq:xq:sizes:*')
           + redis.call('SCARD', 'exq:xq:orphans')
           + select(2, ARGV[1]:gsub('%d+', ''))
         for _, owner in ipairs(redis.call('ZRANGE', 'exq:xq:owners', 0, -1)) do

@@ -48,6 +48,8 @@ pub fn print(
     line("  for crashes", jobs(Job::was_buried_for_crashes));
     line("jobs in the limited queue", jobs(|job| job.offer.spec.queue == LIMITED));
     line("  its pauses", history.pauses.len());
+    line("jobs with a partition", jobs(|job| job.offer.spec.partition.is_some()));
+    line("jobs in sequences", jobs(|job| job.offer.spec.sequence.is_some()));
     line("batches left partial", partial_batches(history));
     line("callbacks of batches", jobs(Job::is_callback));
     line("  that fired", jobs(|job| job.is_callback() && job.was_stored()));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use anyhow::Result;
-use exq::{Api, App, Config, Limit, Schedule};
+use exq::{Api, App, Config, Limit, Pool, Schedule};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Subscriber};
@@ -17,7 +17,9 @@ use tracing_subscriber::prelude::*;
 
 use crate::journal::{Entry, Journal};
 use crate::usage;
-use crate::workload::{LIMITED, MOST_RUNNING, MOST_STARTS, QUEUES, RATE_PERIOD, Tick, concurrency};
+use crate::workload::{
+    FLOODED, LIMITED, MOST_RUNNING, MOST_STARTS, QUEUES, RATE_PERIOD, TENANTS, Tick, concurrency,
+};
 
 /// The first argument of a worker.
 pub const ROLE: &str = "worker";
@@ -57,6 +59,9 @@ pub async fn serve(url: &str, node_id: &str, journal: &Path) -> Result<()> {
     app.state(Arc::clone(&journal));
     app.limit(&QUEUES[LIMITED], Limit::concurrency(MOST_RUNNING));
     app.limit(&QUEUES[LIMITED], Limit::rate(MOST_STARTS, RATE_PERIOD));
+    app.limit(&QUEUES[TENANTS], Limit::concurrency(MOST_RUNNING).per_partition());
+    app.limit(&QUEUES[TENANTS], Limit::rate(MOST_STARTS, RATE_PERIOD).per_partition());
+    app.pool(Pool::weighted(32, QUEUES[FLOODED + 1..][..20].iter().zip(1..)));
     app.schedule(Schedule::new("* * * * * *", Tick));
     let supervisor = app.start().await?;
     tokio::spawn(pulse(supervisor.api(), journal));

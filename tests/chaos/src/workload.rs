@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use exq::{Client, Enqueue, JobContext, Outcome, UniqueUntil};
+use exq::{Client, Enqueue, JobContext, Outcome, Priority, UniqueUntil};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,10 @@ pub static QUEUES: LazyLock<[String; 50]> =
 const BUSY: Range<usize> = 0..2;
 /// The index of the queue that has limits, and is paused now and then.
 pub const LIMITED: usize = 2;
+/// The index of the queue that has the same limits for each partition.
+pub const TENANTS: usize = 3;
+/// The index of the queue that one tenant floods.
+pub const FLOODED: usize = 4;
 pub const MOST_RUNNING: usize = 3;
 pub const MOST_STARTS: usize = 40;
 pub const RATE_PERIOD: Duration = Duration::from_secs(1);
@@ -39,6 +43,10 @@ const BURST: Range<u64> = 2_000..9_000;
 const BURST_BYTES: usize = 256 << 10;
 /// A job of the burst is due at the next multiple of this on the clock.
 const BURST_PERIOD_MICROS: u64 = 10_000_000;
+/// These ids of each stretch come faster than they can run. Every 25th has a partition to itself, and
+/// the others have this one.
+const FLOOD: Range<u64> = 10_000..11_500;
+pub const FLOODER: u64 = 0;
 pub const LARGEST_JOB: usize = 1 << 20;
 
 /// How many jobs of the queue with this index a worker runs at once.
@@ -57,6 +65,9 @@ pub struct Spec {
     pub padding: usize,
     pub behaviour: Behaviour,
     pub lock: Option<Lock>,
+    pub partition: Option<u64>,
+    pub sequence: Option<u64>,
+    pub priority: Priority,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -96,20 +107,41 @@ impl Spec {
         let is_limited = rng.u64(..id.max(20_000)) < 400;
         let queue = match rng.u8(..100) {
             _ if is_limited => LIMITED,
+            _ if rng.u64(..id.max(20_000)) < 2000 => TENANTS,
             0..80 => rng.usize(BUSY),
-            _ => rng.usize(LIMITED + 1..QUEUES.len()),
+            _ => rng.usize(FLOODED + 1..QUEUES.len()),
         };
         let padding = match rng.u16(..10_000) {
             0..5 => rng.usize(..=LARGEST_JOB),
             5..200 => rng.usize(..10_000),
             _ => 0,
         };
-        let spec = Self { id, queue, delay, work, padding, behaviour, lock };
+        let (mut partition, mut sequence, mut priority) = Default::default();
+        if queue == TENANTS || rng.u8(..100) < 20 {
+            partition = Some(rng.u64(..3)).filter(|name| *name > 0);
+            sequence = (rng.u8(..100) < 40).then(|| id / RIVALS * 2 + rng.u64(..2));
+            priority = [Priority::High, Priority::Normal, Priority::Low][rng.usize(..3)];
+        }
+        let spec = Self {
+            id,
+            queue,
+            delay,
+            work,
+            padding,
+            behaviour,
+            lock,
+            partition,
+            sequence,
+            priority,
+        };
         let plain = Self { id, queue: rng.usize(BUSY), ..Self::default() };
         if BURST.contains(&(id % STRETCH)) && id.is_multiple_of(40) {
             let delay =
                 Duration::from_micros(BURST_PERIOD_MICROS - Time::now().0 % BURST_PERIOD_MICROS);
             Self { delay, work: Duration::from_secs(1), padding: BURST_BYTES, ..plain }
+        } else if FLOOD.contains(&(id % STRETCH)) {
+            let partition = Some(if id.is_multiple_of(25) { id } else { FLOODER });
+            Self { queue: FLOODED, work: Duration::from_millis(60), partition, ..plain }
         } else if rng.u16(..500) == 0 {
             Self { work: Duration::from_millis(rng.u64(LONG_WORK_MS)), ..plain }
         } else {
@@ -129,7 +161,9 @@ impl Spec {
             delay if self.id.is_multiple_of(2) => job.delay(delay),
             delay => job.at(std::time::SystemTime::now() + delay),
         };
-        let job = job.max_retries(MAX_RETRIES);
+        let job = job.max_retries(MAX_RETRIES).priority(self.priority);
+        let job = self.partition.into_iter().fold(job, Enqueue::partition);
+        let job = self.sequence.into_iter().fold(job, Enqueue::ordered_by);
         let Some(Lock { token, until_start }) = self.lock else { return job };
         let until = if until_start { UniqueUntil::Start } else { UniqueUntil::Success };
         job.unique_for(UNIQUE_FOR)

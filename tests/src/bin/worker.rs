@@ -82,10 +82,12 @@ async fn main(app: &mut exq::App) -> Result<()> {
     ensure!(directory.is_dir(), "{DIRECTORY} must name a directory");
     app.state(directory);
     if let Ok(limit) = std::env::var(script::LIMIT) {
-        match serde_json::from_str(&limit)? {
-            (jobs, None) => app.limit("default", Limit::concurrency(jobs)),
-            (jobs, Some(period)) => app.limit("default", Limit::rate(jobs, period)),
+        let limit = match serde_json::from_str(&limit)? {
+            (jobs, None) => Limit::concurrency(jobs),
+            (jobs, Some(period)) => Limit::rate(jobs, period),
         };
+        let is_per_partition = std::env::var_os(script::PER_PARTITION).is_some();
+        app.limit("default", if is_per_partition { limit.per_partition() } else { limit });
     }
     Ok(())
 }

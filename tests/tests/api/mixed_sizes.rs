@@ -70,6 +70,7 @@ impl Stock {
             let index = |at: usize| words[at].parse::<i64>().unwrap();
             match &*words[0] {
                 "LRANGE" | "ZRANGE" | "ZREVRANGE" => reads += index(3) - index(2) + 1,
+                "HGET" if words[1].contains(":xq:") && !words[1].contains(":lane:") => {}
                 "LINDEX" | "HGET" => reads += 1,
                 "EVAL" | "EVALSHA" => scripts.push(std::mem::take(&mut reads)),
                 _ => {}

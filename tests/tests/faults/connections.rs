@@ -74,7 +74,8 @@ fn a_thousand_queues_share_one_connection_and_cost_nothing_while_idle() {
     let redis = Redis::start();
     let (fleet, mut observer) = (Fleet::new(&redis), Observer::new(&redis));
     let _worker = on_queues(fleet.worker(), 1000).start();
-    eventually("every queue to be tracked", || observer.count("tracking_total_keys") == 1000);
+    // Each has its list and its rotation.
+    eventually("every queue to be tracked", || observer.count("tracking_total_keys") == 2000);
 
     let reads = |observer: &mut Observer| {
         ["exists", "llen", "rpop", "blmove"].map(|command| observer.calls(command))
@@ -116,7 +117,7 @@ fn a_large_job_is_sent_only_to_the_worker_that_runs_it() {
     let (fleet, mut observer) =
         (Fleet::new(&redis).set("redis_timeout", "1m"), Observer::new(&redis));
     let _workers = [(); 4].map(|()| fleet.worker().sturdy().start());
-    eventually("the workers to wait", || observer.count("tracking_total_items") == 4);
+    eventually("the workers to wait", || observer.count("tracking_total_items") == 8);
 
     let before = observer.count("total_net_output_bytes");
     fleet.wait_for(Event::Discarded, &fleet.enqueue(large(4 * MIB)));

@@ -52,7 +52,10 @@ fn queues_shows_pauses_and_limits() {
     let table = run(&fleet, ["queues"]);
     assert!(table.ends_with("paused  5 at once, 100 per 1m"), "{table}");
     let queues: Value = serde_json::from_str(&run(&fleet, ["queues", "--json"])).unwrap();
-    let limits = json!([{ "jobs": 5, "period": null }, { "jobs": 100, "period": 60.0 }]);
+    let limits = json!([
+        { "jobs": 5, "period": null, "per_partition": false },
+        { "jobs": 100, "period": 60.0, "per_partition": false },
+    ]);
     assert_eq!((&queues[0]["paused"], &queues[0]["limits"]), (&json!(true), &limits));
 }
 

@@ -2,6 +2,7 @@
 
 mod command_line;
 mod mixed_fleet;
+mod upgrade;
 
 use std::env;
 

@@ -42,7 +42,7 @@ fn a_bad_form_changes_nothing() {
         ("change?set=dead", "delete=all&q=other", "no field “q”"),
         ("change?set=dead&search=other", "delete=all", "no field “search”"),
         ("change?set=dead&q=+", "delete=all", "is blank"),
-        ("change?set=dead&name=mail", "delete=all", "goes only with"),
+        ("change?set=dead&name=mail", "delete=all", "go only with"),
         ("change?set=ded", "delete=all", "retries or dead"),
         ("busy", "", "must name either"),
     ] {

@@ -6,6 +6,7 @@ mod browser;
 mod command;
 mod cron;
 mod jobs;
+mod partitions;
 mod pauses;
 mod recovery;
 mod safety;

@@ -25,6 +25,10 @@ impl<T: JobArgument> Job for Probe<T> {
         unique_for: None,
         unique_until: UniqueUntil::Success,
         unique_by: None,
+        partition_by: &[],
+        ordered_by: &[],
+        hold_when_dead: false,
+        priority: crate::Priority::Normal,
         params: &[
             Param { name: "value", type_name: "T", has_default: false },
             Param { name: "count", type_name: "u8", has_default: true },

@@ -12,7 +12,7 @@ local moved, bytes = 0, 0
 while not chosen.is_alive and moved < limit and bytes < PAGE_BYTES do
   local payload = redis.call('LINDEX', backup, 0)
   if not payload then break end
-  must(place(chosen.push, chosen.queue, payload))
+  must(place(chosen.push, chosen.queue, payload, nil))
   redis.call('LTRIM', backup, 1, -1)
   moved, bytes = moved + 1, bytes + #payload
 end

@@ -14,10 +14,12 @@ if reply then return reply end
 local is_overdraft, excess = read_overdraft()
 if excess then return excess end
 
+local has_routed_callback = false
 local function read_callbacks()
   local callbacks = {}
   for i = 1, next_number() do
     callbacks[i] = { next_arg(), next_arg(), next_arg(), next_number(), next_number() }
+    has_routed_callback = expect_route(callbacks[i][3]) or has_routed_callback
   end
   return cmsgpack.pack(callbacks)
 end
@@ -37,6 +39,7 @@ local items, refusal = read_jobs()
 if refusal then return refusal end
 
 if opens then
+  if has_routed_callback then raise_format() end
   redis.call('HSET', key, 'created', now(), 'total', 0, 'on_success', on_success, 'on_complete', on_complete)
   if name ~= '' then redis.call('HSET', key, 'name', name) end
   -- Each new batch clears the index of some that have expired.
@@ -61,4 +64,5 @@ redis.call('HINCRBY', key, 'holds', holds)
 if is_overdraft then overdraw(items, opens and RECORD_BYTES + #name + #on_success + #on_complete or 0) end
 
 conclude_batch(id)
+save_backlogs()
 return with_receipt(conflicts)

@@ -125,9 +125,10 @@ impl State {
             Destination::Dropped | Destination::Dead => {
                 pending.take(jid).is_some_and(|jid| failed.insert(jid))
             }
-            Destination::Queue(..) | Destination::Scheduled(_) | Destination::Retry(_) => {
-                failed.take(jid).is_some_and(|jid| pending.insert(jid))
-            }
+            Destination::Handed
+            | Destination::Queue(..)
+            | Destination::Scheduled(_)
+            | Destination::Retry(_) => failed.take(jid).is_some_and(|jid| pending.insert(jid)),
         };
         if has_moved && !changed.contains(id) {
             changed.push(id.clone());
@@ -159,8 +160,9 @@ impl State {
 
     fn fire(&mut self, callbacks: Vec<NewJob>) {
         for job in callbacks {
-            let (due, fields) = (self.time_of(job.due), job.payload.get(1..).unwrap_or_default());
-            self.enqueue(NewJob { payload: format!(r#"{{"enqueued_at":{due},{fields}"#), ..job });
+            let (due, fields) = (self.time_of(job.due), job.payload.strip_suffix('}'));
+            let payload = format!(r#"{},"enqueued_at":{due}}}"#, fields.unwrap_or_default());
+            self.enqueue(NewJob { payload, ..job });
         }
     }
 }

@@ -29,7 +29,7 @@ local function apply_effects(effects, action)
   end
 end
 
--- The action is done, drop, dead, schedule or retry (`target` is the delay), or the command that
+-- The action is done, drop, hand, dead, schedule or retry (`target` is the delay), or the command that
 -- pushes to a queue (`target` is its name).
 local function read_fate()
   return { action = next_arg(), target = next_arg(), rewritten = next_arg(), effects = read_effects() }
@@ -47,31 +47,53 @@ local function read_slot_fates()
 end
 
 -- The key of the sorted set that an action adds to, if there is one.
-local function set_of(action)
-  return (action == 'retry' or action == 'schedule' or action == 'dead' and keeps_dead_jobs) and keys[action]
+local function set_of(action, route)
+  local is_kept = action == 'dead' and (keeps_dead_jobs or route and route.holds)
+  return (action == 'retry' or action == 'schedule' or is_kept) and shelf_of(action, route)
 end
 
-local function write(action, target, payload)
-  local set = set_of(action)
+local function write(action, target, payload, route)
+  local set = set_of(action, route)
   if set then
+    if route then raise_format() end
     if action == 'dead' then buried, buried_bytes = buried + 1, buried_bytes + #payload end
     return error_of(redis.pcall('ZADD', set, action == 'dead' and now() or after(target), payload))
   elseif action == 'LPUSH' or action == 'RPUSH' then
-    return place(action, target, payload)
+    return place(action, target, payload, route)
   end
   freed_bytes = freed_bytes + #payload
 end
 
 -- Gives the job its fate, or answers why not.
 local function apply(fate, payload)
-  local problem = write(fate.action, fate.target, fate.rewritten ~= '' and fate.rewritten or payload)
-  if problem then return fate.action .. ' ' .. fate.target .. ': ' .. problem end
-  apply_effects(fate.effects, fate.action)
+  local action, target, arriving = fate.action, fate.target, fate.rewritten ~= '' and fate.rewritten or payload
+  local route = route_of(arriving)
+  -- A peer's job that would get a route snoozes without one, until the last 0.1 worker has gone.
+  if route and not route_of(payload) and obstacle_to_routes() then
+    action, target, arriving, route = 'schedule', 5, arriving:gsub('^{.-",', '{'), nil
+  end
+  local problem = write(action, target, arriving, route)
+  if problem then return action .. ' ' .. target .. ': ' .. problem end
+  if route and route.sequence and (action == 'done' or action == 'drop' or action == 'dead') then
+    pcall(leave_sequence, route, action == 'dead')
+  end
+  apply_effects(fate.effects, action)
+end
+
+-- Frees the room that a job took in its partition while it was in a slot.
+local function vacate(queue, route)
+  if route then pcall(backlog_of(queue).count_running, route, -1) end
+end
+
+-- Does for a routed job that has succeeded what `apply_to_slots` would.
+local function end_routed_run(queue, route)
+  if route and route.sequence then pcall(leave_sequence, route, false) end
+  vacate(queue, route)
 end
 
 -- Gives the jobs in a lane's slots their fates, and empties those slots. Answers how many jobs
 -- moved, the slots of those that could not, and why.
-local function apply_to_slots(lane, fates)
+local function apply_to_slots(lane, queue, fates)
   local moved, stuck, problem = 0, {}, false
   for _, fate in ipairs(fates) do
     local payload = redis.call('HGET', lane, fate.slot)
@@ -80,15 +102,17 @@ local function apply_to_slots(lane, fates)
       stuck[#stuck + 1], problem = fate.slot, refusal
     elseif payload then
       moved = moved + redis.call('HDEL', lane, fate.slot)
+      vacate(queue, route_of(payload))
     end
   end
   return moved, stuck, problem
 end
 
--- Ends a run of fates: fires callbacks, repays an overdraft, and trims the dead set. Answers what it
--- evicted, which the script must pass on for the log.
+-- Ends a run of fates: fires callbacks, saves partitions, repays an overdraft, and trims the dead set.
+-- Answers what it evicted, which the script must pass on for the log.
 local function conclude_fates()
   conclude_changed_batches()
+  save_backlogs()
   repay(freed_bytes)
   return buried > 0 and trim_dead(buried, buried_bytes)
 end

@@ -30,12 +30,16 @@ pub(crate) enum Destination {
     Done,
     /// The job is forgotten without having succeeded.
     Dropped,
+    /// The job leaves for a slot, where the caller puts it with a restore. It has not ended.
+    Handed,
+    /// A routed job goes to that end of its partition's list, or to the back of its sequence.
     Queue(String, End),
     /// The scheduled set, due after this long on the store's clock.
     Scheduled(Duration),
     /// The retry set, due after this long on the store's clock.
     Retry(Duration),
-    /// The dead set, which is then trimmed. With `dead_max_jobs = 0` it is left untouched.
+    /// The dead set, which is then trimmed. With `dead_max_jobs = 0` it is left untouched. A job that
+    /// holds its sequence is kept in either case.
     Dead,
 }
 
@@ -44,8 +48,16 @@ pub(crate) enum Destination {
 pub(crate) enum Effect {
     Unlock(Unlock),
     TellBatch(Member),
-    /// Gives a queue's rates back the start that was counted at this time, for a job that didn't run.
-    Refund(String, Timestamp),
+    /// Gives the rates back a start, for a job that didn't run.
+    Refund(Start),
+}
+
+/// A fetch that was counted toward the rates of a queue and of a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Start {
+    pub queue: String,
+    pub partition: String,
+    pub time: Timestamp,
 }
 
 impl Fate {

@@ -7,7 +7,8 @@ use crate::store::overdraft::redis::OVERDRAFT;
 use crate::store::queue::redis::PLACE;
 use crate::store::retention::redis::RETENTION;
 use crate::store::unique::redis::UNIQUE;
-use crate::store::{Destination, Effect, Fate, Member, Slot, Unlock};
+use crate::store::{Destination, Effect, Fate, Member, Slot, Start, Unlock};
+use crate::wire::encode_name;
 
 pub(crate) static FATES: Library = Library::new(
     include_str!("fates.lib.lua"),
@@ -31,7 +32,11 @@ impl Call<'_> {
             match effect {
                 Effect::Unlock(Unlock { token, jid }) => self.arg("unlock").range((token, jid)),
                 Effect::TellBatch(Member { batch, jid }) => self.arg("batch").range((batch, jid)),
-                Effect::Refund(queue, time) => self.arg("refund").range((queue, time.to_string())),
+                Effect::Refund(Start { queue, partition, time }) => self.arg("refund").range((
+                    queue,
+                    encode_name(partition).to_string(),
+                    time.to_string(),
+                )),
             };
         }
         self
@@ -43,6 +48,7 @@ impl Call<'_> {
         match &fate.destination {
             Destination::Done => self.arg("done").arg(""),
             Destination::Dropped => self.arg("drop").arg(""),
+            Destination::Handed => self.arg("hand").arg(""),
             Destination::Dead => self.arg("dead").arg(""),
             Destination::Scheduled(delay) => self.arg("schedule").arg(delay.as_secs_f64()),
             Destination::Retry(delay) => self.arg("retry").arg(delay.as_secs_f64()),

@@ -14,8 +14,27 @@ local function expect(key, kind, command)
   end
 end
 
+-- Expects the keys that a job for now is written to.
+local function expect_queue(push, queue, route)
+  if not route then return expect(keys.queue(queue), 'list', push) end
+  local key = backlog_of(queue).key
+  expect(key.partitions, 'hash', 'HSET')
+  expect(key.rotation, 'zset', 'ZADD')
+  expect(key.part(route.partition, route.priority), 'list', push)
+  if not route.sequence then return end
+  expect(key.part(route.partition, 'firsts'), 'hash', 'HSET')
+  expect(key.sequence(route.partition, route.sequence), 'list', 'LPUSH')
+end
+
+-- The route of a new job, if it has one.
+local function expect_route(payload)
+  local route = route_of(payload)
+  obstacle = obstacle or route and obstacle_to_routes()
+  return route
+end
+
 -- Reads the rest of ARGV, which is any number of
---   'run', push command, queue, count, payloads...                    jobs for now, without locks
+--   'run', push command, queue, count, payloads...                    plain jobs for now, without locks
 --   'job', push command, queue, payload, delay, time, token, period, jid
 -- Answers the items, and an error to reply with if anything that was expected can't be written.
 local function read_jobs()
@@ -25,7 +44,7 @@ local function read_jobs()
     if item.kind == 'run' then
       item.first, item.last = next_range()
     else
-      next_arg()
+      item.route = expect_route(next_arg())
       item.first, item.last = args_read, args_read
       local delay, time = next_number(), next_number()
       item.token, item.period, item.jid = next_arg(), next_number(), next_arg()
@@ -34,9 +53,9 @@ local function read_jobs()
       if item.token ~= '' then expect(keys.lock(item.token), 'string', 'SET') end
     end
     if item.due then
-      expect(keys.schedule, 'zset', 'ZADD')
+      expect(shelf_of('schedule', item.route), 'zset', 'ZADD')
     else
-      expect(keys.queue(item.queue), 'list', item.push)
+      expect_queue(item.push, item.queue, item.route)
     end
     items[#items + 1] = item
   end
@@ -52,11 +71,15 @@ local function store_jobs(items)
     if item.holder then
       conflicts[#conflicts + 1] = { index, item.holder }
     elseif item.due then
-      redis.call('ZADD', keys.schedule, item.due, ARGV[item.first])
+      if item.route then raise_format() end
+      redis.call('ZADD', shelf_of('schedule', item.route), item.due, ARGV[item.first])
+    elseif item.route then
+      must(place(item.push, item.queue, ARGV[item.first], item.route))
     else
       must(place_all(item.push, item.queue, ARGV, item.first, item.last))
     end
     index = index + item.last - item.first + 1
   end
+  save_backlogs()
   return conflicts
 end

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use crate::Result;
 use crate::store::backend::memory::{MemoryStore, State};
-use crate::store::{Due, End, Intake, NewJob, Stored};
+use crate::store::{Due, End, Intake, NewJob, Place, Stored};
 use crate::wire::Timestamp;
 
 #[async_trait]
@@ -34,7 +34,7 @@ impl State {
             return Stored::Conflict(holder);
         }
         if due > self.now {
-            self.scheduled.insert(due, payload.into());
+            self.add_to_set(&Place::Scheduled, due, payload.into());
         } else {
             self.queues.place(&queue, End::Back, payload.into());
         }

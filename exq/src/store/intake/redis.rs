@@ -9,14 +9,15 @@ use tokio::time::Instant;
 
 use crate::store::backend::redis::{Call, Library, MOST_ARGUMENTS, RedisStore, Script, Server};
 use crate::store::overdraft::redis::{OVERDRAFT, bytes_of};
+use crate::store::places::redis::SHELVES;
 use crate::store::queue::redis::PLACE;
 use crate::store::unique::redis::UNIQUE;
 use crate::store::{Due, End, Intake, NewJob, Stored};
-use crate::wire::{Timestamp, new_jid};
+use crate::wire::{Route, Timestamp, new_jid};
 use crate::{Error, Result};
 
 pub(crate) static INTAKE: Library =
-    Library::new(include_str!("intake.lib.lua"), &[&PLACE, &UNIQUE]);
+    Library::new(include_str!("intake.lib.lua"), &[&PLACE, &UNIQUE, &SHELVES]);
 pub(crate) static RECEIPT: Library = Library::new(include_str!("receipt.lib.lua"), &[]);
 
 static ENQUEUE: Script =
@@ -109,7 +110,7 @@ impl Receipts {
 }
 
 fn is_plain(job: &NewJob) -> bool {
-    job.due == Due::Now && job.lock.is_none()
+    job.due == Due::Now && job.lock.is_none() && Route::text_of(job.payload.as_bytes()).is_none()
 }
 
 impl Call<'_> {

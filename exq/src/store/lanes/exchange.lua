@@ -2,14 +2,16 @@
 --
 -- ARGV: (fates), lane, exchange number, queue, pop command, want, tally, how many slots are done,
 --   count and the done slots followed by the spare ones, count and each rewritten slot with its payload,
---   the effects of the done slots, then any number of: slot, fate
+--   count and the routes of the done jobs that have one, the effects of the done slots, then any number of: slot, fate
 -- Reply: 'lost', 'fenced', or {jobs, drained, stuck slots, problem, microseconds to hold off or false,
---   the time, whether the jobs count toward a rate, evictions or false}
+--   the time, whether the jobs count toward a rate, evictions or false,
+--   false or {the first score in the rotation, whether the plain list has jobs}}
 
 local id, number = next_arg(), next_number()
 local queue, pop, want, tally = next_arg(), next_arg(), next_number(), read_tally()
 local done, first_slot = next_number(), next_range()
 local first_rewrite, last_rewrite = next_range()
+local first_route, last_route = next_range()
 local effects, fates = read_effects(), read_slot_fates()
 
 local lane, last_done = keys.lane(id), first_slot + done - 1
@@ -25,7 +27,7 @@ local function repeat_reply()
   for _, fate in ipairs(fates) do
     if redis.call('HEXISTS', lane, fate.slot) == 1 then stuck[#stuck + 1] = fate.slot end
   end
-  return { jobs, 0, stuck, false, false, now_text(), 0, false }
+  return { jobs, 0, stuck, false, false, now_text(), 0, false, false }
 end
 
 -- Check.
@@ -37,13 +39,14 @@ if number <= last then return repeat_reply() end
 
 -- Apply.
 apply_effects(effects, 'done')
+for i = first_route, last_route do end_routed_run(queue, parse_route(ARGV[i])) end
 repay_slots(lane, first_slot, last_done)
-local _, stuck, refusal = apply_to_slots(lane, fates)
+local _, stuck, refusal = apply_to_slots(lane, queue, fates)
 local evicted = conclude_fates()
 
 -- Take. Limits are consulted even if nothing is wanted, since freed room must be handed on.
-local share = ration(queue, id:match('^(.*):'), want, done)
-local jobs, drained, problem = take(pop, queue, share.allowed)
+local share, taken = take(pop, queue, id:match('^(.*):'), want, done)
+local jobs = taken.jobs
 
 -- Write. No command that can fail may run between `take` and this write, or the jobs would be lost.
 local fields = { 'state', number }
@@ -55,10 +58,11 @@ call_on('HDEL', lane, ARGV, first_slot + #jobs, last_done)
 call_on('HSET', lane, ARGV, first_rewrite, last_rewrite)
 
 -- Count.
-local hold = account(share, #jobs)
+local hold = account(share, #jobs) or taken.is_damaged and LONGEST_HOLD or false
+local is_rated = taken.is_rated or share.rates and next(share.rates)
 count_runs(tally)
 
 return {
-  jobs, drained and 1 or 0, stuck, problem or share.problem or refusal, hold and math.ceil(hold * 1e6),
-  now_text(), share.rates and next(share.rates) and 1 or 0, evicted,
+  jobs, taken.drained and 1 or 0, stuck, taken.problem or share.problem or refusal, hold and math.ceil(hold * 1e6),
+  now_text(), is_rated and 1 or 0, evicted, taken.rest or false,
 }

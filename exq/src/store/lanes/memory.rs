@@ -7,8 +7,9 @@ use bytes::Bytes;
 
 use crate::Result;
 use crate::store::backend::memory::{MemoryStore, State, page_budget};
-use crate::store::limits::memory::Share;
+use crate::store::queue::memory::Taken;
 use crate::store::{Destination, End, Exchange, Exchanged, Fetched, Lane, Lanes, Slot, Supply};
+use crate::wire::Route;
 
 pub(crate) type Payloads = BTreeMap<Slot, Bytes>;
 
@@ -53,11 +54,19 @@ impl Lanes for MemoryStore {
 
         let known: BTreeSet<_> = held.iter().collect();
         let before = state.lanes.remove(&id).map(|open| open.slots).unwrap_or_default();
-        for (_, payload) in before.into_iter().rev().filter(|job| !known.contains(job)) {
-            state.queues.place(&lane.queue, End::Front, payload);
-        }
         let mut slots = Payloads::new();
         slots.extend(held.iter().cloned());
+        for slot in BTreeSet::from_iter(before.keys().chain(slots.keys())).into_iter().rev() {
+            if let Some(found) = before.get(slot) {
+                if !known.contains(&(*slot, found.clone())) {
+                    state.queues.place(&lane.queue, End::Front, found.clone());
+                }
+                state.vacate(&lane.queue, found);
+            }
+            if let Some(route) = slots.get(slot).and_then(|job| Route::of(job)) {
+                state.queues.backlog(&lane.queue).claim(&route);
+            }
+        }
         state.lanes.insert(id, OpenLane { lane: lane.clone(), slots, next });
         Ok(true)
     }
@@ -85,25 +94,23 @@ impl State {
 
     /// Empties the slots of the finished jobs.
     fn record(&mut self, exchange: &Exchange, slots: &mut Payloads) {
-        exchange.done.iter().for_each(|slot| _ = slots.remove(slot));
+        let queue = &*exchange.lane.queue;
         self.apply_effects(&exchange.effects, &Destination::Done);
+        for job in exchange.done.iter().filter_map(|slot| slots.remove(slot)) {
+            self.leave_sequence(Route::of(&job), false);
+            self.vacate(queue, &job);
+        }
         let fates = exchange.fates.iter();
-        self.apply(fates.filter_map(|(slot, fate)| Some((slots.remove(slot)?, fate))));
+        self.apply(Some(queue), fates.filter_map(|(slot, fate)| Some((slots.remove(slot)?, fate))));
         slots.extend(exchange.rewrites.iter().cloned());
         self.counters.count(exchange.tally, self.now);
     }
 
     /// Fills as many of the slots on offer as the queue's limits allow.
     fn refill(&mut self, exchange: &Exchange, slots: &mut Payloads) -> Fetched {
-        let (lane, wanted) = (&exchange.lane, exchange.offered().count());
-        let share = self.ration(lane, slots.len(), wanted);
-        let allowed = share.as_ref().map_or(wanted, |share| share.allowed);
-        let (jobs, drained) = self.queues.take(&lane.queue, allowed);
-        let is_rated = share.as_ref().is_some_and(Share::is_rated);
-        let hold = share.and_then(|share| self.account(lane, &share, jobs.len()));
+        let Taken { jobs, supply, is_rated } =
+            self.take(&exchange.lane, slots, exchange.offered().count());
         slots.extend(exchange.offered().zip(jobs));
-        let supply = if drained { Supply::Drained } else { Supply::More };
-        let supply = hold.map_or(supply, Supply::Limited);
         Fetched { supply, is_rated, ..self.fetched(exchange, slots) }
     }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Effect, Fate, PAGE_JOBS, Tally};
+use super::{Effect, Fate, PAGE_JOBS, Rest, Tally};
 use crate::Result;
 use crate::wire::Timestamp;
 
@@ -106,6 +106,8 @@ pub(crate) struct Exchange {
     pub done: Vec<Slot>,
     /// The effects of those successes.
     pub effects: Vec<Effect>,
+    /// The routes of those of the jobs that have one, so that Redis need not read the slots.
+    pub routes: Vec<String>,
     /// Slots whose jobs go somewhere else. Such a move can fail, so the same exchange doesn't
     /// refill these slots.
     pub fates: Vec<(Slot, Fate)>,
@@ -121,8 +123,8 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// An exchange that records nothing and asks for nothing.
     pub fn new(lane: Lane, number: u64) -> Self {
-        let (done, effects, fates, rewrites, spare, tally) = Default::default();
-        Self { lane, number, done, effects, fates, rewrites, spare, want: 0, tally }
+        let (done, effects, routes, fates, rewrites, spare, tally) = Default::default();
+        Self { lane, number, done, effects, routes, fates, rewrites, spare, want: 0, tally }
     }
 
     /// The slots that fetched jobs land in, in order.
@@ -155,12 +157,15 @@ pub(crate) struct Fetched {
 }
 
 /// What an exchange learned about its queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Supply {
     /// The queue may hold more jobs.
+    #[default]
     More,
     /// The queue gave fewer jobs than were asked for.
     Drained,
+    /// The same, though it holds jobs: each of their partitions is paused or at a limit.
+    Resting(Rest),
     /// The queue holds jobs that a limit or a pause keeps back. Ask again after this long, or when
     /// woken.
     Limited(Duration),

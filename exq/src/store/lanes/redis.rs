@@ -14,7 +14,7 @@ use crate::store::limits::redis::LIMITS;
 use crate::store::queue::redis::{PLACE, TAKE};
 use crate::store::reports::redis::COUNTERS;
 use crate::store::retention::Evicted;
-use crate::store::{End, Exchange, Exchanged, Fetched, Lane, Lanes, Slot, Supply, next_page};
+use crate::store::{End, Exchange, Exchanged, Fetched, Lane, Lanes, Rest, Slot, Supply, next_page};
 use crate::wire::Timestamp;
 
 pub(crate) static LANES: Library = Library::new(include_str!("lanes.lib.lua"), &[]);
@@ -36,17 +36,20 @@ impl Lanes for RedisStore {
         call.arg(&*lane.queue).arg(server.side(&lane.queue, End::Front).pop()).arg(want);
         call.tally(*tally).arg(done.len()).range([done.as_slice(), spare].concat()).slots(rewrites);
 
-        Ok(match call.effects(effects).slot_fates(fates).run().await? {
+        Ok(match call.range(&exchange.routes).effects(effects).slot_fates(fates).run().await? {
             Value::BulkString(word) if word == b"lost" => Exchanged::Lost,
             Value::BulkString(word) if word == b"fenced" => Exchanged::Fenced,
             reply => {
-                let (jobs, drained, stuck, problem, hold, time, is_rated, evicted) =
+                let (jobs, drained, stuck, problem, hold, time, is_rated, evicted, rest) =
                     server.decode(reply)?;
                 Evicted::report(evicted);
-                let supply = match hold {
-                    Some(micros) => Supply::Limited(Duration::from_micros(micros)),
-                    None if drained => Supply::Drained,
-                    None => Supply::More,
+                let supply = match (hold, rest) {
+                    (Some(micros), _) => Supply::Limited(Duration::from_micros(micros)),
+                    (_, Some((until, holds_plain))) => {
+                        Supply::Resting(Rest { until: Timestamp::from_secs(until), holds_plain })
+                    }
+                    _ if drained => Supply::Drained,
+                    _ => Supply::More,
                 };
                 let time = Timestamp::from_secs(time);
                 Exchanged::Done(Fetched { jobs, supply, stuck, problem, time, is_rated })

@@ -42,18 +42,32 @@ for i = first_held, last_held, 2 do
   forms[slot][ARGV[i + 1]], latest[slot] = true, ARGV[i + 1]
 end
 
-local bytes = 0
+-- Counts a job that enters a slot toward its partition. It is its sequence's first, unless another is.
+local function occupy(route)
+  raise_format()
+  local backlog = backlog_of(queue)
+  backlog.count_running(route, 1)
+  if route.sequence then redis.call('HSETNX', backlog.key.part(route.partition, 'firsts'), route.sequence, route.ticket) end
+end
+
+local bytes, problem = 0, nil
 for slot = cursor - 1, math.max(floor, cursor - PAGE_JOBS), -1 do
   if bytes >= PAGE_BYTES then break end
   local found = redis.call('HGET', lane, slot)
+  local left, entered = found and route_of(found), latest[slot] and route_of(latest[slot])
   -- A job that the worker no longer holds has finished, but Redis has lost its result. It goes back
   -- to its queue, to run again.
   if found and not (forms[slot] and forms[slot][found]) then
-    must(place(push, queue, found))
+    problem = place(push, queue, found, left)
+    if problem then break end
     redis.call('HDEL', lane, slot)
   end
   if latest[slot] and latest[slot] ~= found then redis.call('HSET', lane, slot, latest[slot]) end
+  if left then pcall(backlog_of(queue).count_running, left, -1) end
+  if entered then pcall(occupy, entered) end
   cursor, bytes = slot, bytes + (found and #found or 0)
 end
+save_backlogs()
 note_progress()
+must(problem)
 return cursor

@@ -2,30 +2,44 @@
 
 local LONGEST_HOLD, PROMISE_SECONDS, LINE_KEPT_SECONDS = 1, 0.5, 10
 
--- How many jobs may run, and the rates by period. Of two rates with the same period, the lower
--- count applies.
+-- How many jobs may run, and the rates by period.
+local function no_limits() return { running = math.huge, rates = {} } end
+
+-- Of two rates with the same period, the lower count applies.
+local function add_rule(limits, rule)
+  if rule.running then
+    limits.running = math.min(limits.running, rule.running)
+  elseif rule.starts then
+    local period = rule.per + rule.margin
+    limits.rates[period] = math.min(limits.rates[period] or math.huge, rule.starts)
+  elseif rule.each then
+    limits.each = limits.each or no_limits()
+    add_rule(limits.each, rule.each)
+  end
+end
+
+-- The queue's limits, with those of every partition as `each`.
 local function read_rules(fields)
-  local most_running, rates, seen = math.huge, {}, {}
+  local limits, seen = no_limits(), {}
   for i = 1, #fields, 2 do
-    if fields[i] == 'paused' then return 0, {} end
+    if fields[i] == 'paused' then return { running = 0, rates = {} } end
     local json = fields[i + 1]
-    for _, rule in ipairs(seen[json] and {} or cjson.decode(json)) do
-      if rule.running then
-        most_running = math.min(most_running, rule.running)
-      elseif rule.starts then
-        local period = rule.per + rule.margin
-        rates[period] = math.min(rates[period] or math.huge, rule.starts)
-      end
-    end
+    for _, rule in ipairs(seen[json] and {} or cjson.decode(json)) do add_rule(limits, rule) end
     seen[json] = true
   end
-  return most_running, rates
+  return limits
 end
 
 local function count_running(queue)
   local running = 0
   for _, lane in ipairs(redis.call('SMEMBERS', keys.lanes(queue))) do running = running + lane_size(lane) end
   return running
+end
+
+local function count_starts(starts)
+  -- Otherwise a clock that was set back would stop the queue until it had caught up again.
+  if tonumber(redis.call('LINDEX', starts, 0) or 0) > now() + 1 then redis.call('DEL', starts) end
+  return redis.call('LLEN', starts)
 end
 
 -- How many more starts a rate allows, and the seconds until it allows another one.
@@ -45,9 +59,7 @@ local function find_room(queue, starts, most_running, rates, finished)
   if room > 0 and room < math.huge then room = room - count_running(queue) + finished end
   if not next(rates) then return room, hold end
 
-  -- Otherwise a clock that was set back would stop the queue until it had caught up again.
-  if tonumber(redis.call('LINDEX', starts, 0) or 0) > now() + 1 then redis.call('DEL', starts) end
-  local length = redis.call('LLEN', starts)
+  local length = count_starts(starts)
   for period, most in pairs(rates) do
     local left, wait = room_in_rate(starts, length, most, period)
     if left <= room then room, hold = left, left < room and wait or math.min(hold, wait) end
@@ -89,17 +101,17 @@ local function serve_line(queue, room, taker)
   return own + room
 end
 
-local function work_out(share, fields, finished)
+local function work_out(share, fields, routed)
   if error_of(fields) then error(fields) end
   local queue, want = share.queue, share.want
-  local most_running, rates = read_rules(fields)
-  local backlog = redis.call('LLEN', keys.queue(queue))
+  local limits = read_rules(fields)
+  local backlog = redis.call('LLEN', keys.queue(queue)) + routed
 
   local room, hold = 0, LONGEST_HOLD
-  if backlog > 0 then room, hold = find_room(queue, keys.starts(queue), most_running, rates, finished) end
+  if backlog > 0 then room, hold = find_room(queue, keys.starts(queue), limits.running, limits.rates, share.finished) end
   room = math.min(room, backlog)
   local own = room > 0 and serve_line(queue, room, want > 0 and share.owner) or 0
-  share.rates = rates
+  share.rates, share.each = limits.rates, limits.each
   if own < math.min(want, backlog) then share.allowed, share.hold = own, hold end
 end
 
@@ -120,15 +132,15 @@ local function despite_failure(step, share, ...)
   local succeeded, problem = pcall(step, share, ...)
   if succeeded then return end
   share.allowed, share.hold, share.rates = 0, LONGEST_HOLD, nil
-  share.problem = 'the limits of ' .. share.queue .. ': ' .. (error_of(problem) or tostring(problem))
+  share.problem = 'the limits of ' .. share.queue .. ': ' .. problem_of(problem)
 end
 
 -- Works out an exchange's share, whose `allowed` is how many jobs it may fetch. `finished` slots of
--- its lane are not yet emptied.
-local function ration(queue, owner, want, finished)
-  local share = { queue = queue, owner = owner, want = want, allowed = want, hold = false }
+-- its lane are not yet emptied, and up to `routed` jobs can be had beside those of the plain list.
+local function ration(queue, owner, want, finished, routed)
+  local share = { queue = queue, owner = owner, want = want, finished = finished, allowed = want, hold = false }
   local fields = redis.pcall('HGETALL', keys.rules(queue))
-  if next(fields) then despite_failure(work_out, share, fields, finished) end
+  if next(fields) then despite_failure(work_out, share, fields, routed) end
   return share
 end
 

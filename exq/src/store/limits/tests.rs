@@ -7,9 +7,9 @@ use exq_harness::Redis;
 
 use crate::Limit;
 use crate::store::tests::support::*;
+use crate::store::tests::worker::Worker;
 use crate::store::{
-    Declaration, Destination, Effect, End, Exchange, Fence, Fetched, LONGEST_HOLD, Lane, Owner,
-    Slot, Supply, Topic,
+    Destination, Effect, End, Exchange, Fence, Fetched, LONGEST_HOLD, Start, Supply,
 };
 
 on_both_stores![
@@ -28,60 +28,6 @@ on_both_stores![
 ];
 
 const LIMITED: Supply = Supply::Limited(LONGEST_HOLD);
-
-/// An owner with one lane on the queue `q`.
-struct Worker {
-    store: Subject,
-    lane: Lane,
-    exchanges: u64,
-    held: Vec<Slot>,
-}
-
-impl Worker {
-    async fn join(store: &Subject, id: &str, limits: &[Limit]) -> Self {
-        let declared =
-            Declaration { topic: Topic::Limits("q".into()), json: Limit::encode(limits) };
-        let declarations = Vec::from_iter((!limits.is_empty()).then_some(declared));
-        store.join(&Owner { declarations, ..owner(id) }).await.unwrap();
-        assert!(store.restore(&lane(id, 1), &[], 1).await.unwrap());
-        Self { store: store.clone(), lane: lane(id, 1), exchanges: 0, held: Vec::new() }
-    }
-
-    /// An exchange that finishes so many jobs, and asks for so many.
-    fn next(&mut self, finish: usize, want: usize) -> Exchange {
-        self.exchanges += 1;
-        let spare = (0..).filter(|slot| !self.held.contains(slot)).take(want).collect();
-        let done = self.held.drain(..finish).collect();
-        Exchange { done, spare, want, ..exchange(&self.lane, self.exchanges) }
-    }
-
-    async fn send(&mut self, exchange: &Exchange) -> Fetched {
-        let fetched = self.store.fetch(exchange).await;
-        self.held.extend(exchange.offered().take(fetched.jobs.len()));
-        fetched
-    }
-
-    async fn swap(&mut self, finish: usize, want: usize) -> (Vec<Bytes>, Supply) {
-        let exchange = self.next(finish, want);
-        let Fetched { jobs, supply, problem, .. } = self.send(&exchange).await;
-        assert_eq!(problem, None);
-        (jobs, supply)
-    }
-
-    /// Asks for a job until it gets one.
-    async fn persist(&mut self) -> Bytes {
-        loop {
-            match self.swap(0, 1).await {
-                (_, Supply::Limited(wait)) => tokio::time::sleep(wait.min(LONGEST_HOLD / 10)).await,
-                (mut jobs, _) => return jobs.remove(0),
-            }
-        }
-    }
-
-    async fn is_woken(&self) {
-        assert_eq!(soon(self.store.inbox(&self.lane.owner).next()).await.unwrap(), "WAKE:q");
-    }
-}
 
 fn got<const N: usize>(jobs: [&'static str; N], supply: Supply) -> (Vec<Bytes>, Supply) {
     (jobs.map(Bytes::from).into(), supply)
@@ -158,7 +104,10 @@ async fn a_start_that_is_refunded_is_free_again(store: Subject) {
     let Fetched { time, is_rated, .. } = w.send(&first).await;
     assert!(is_rated && !store.fetch(&first).await.is_rated, "a repeat has another time");
 
-    let second = Exchange { effects: vec![Effect::Refund("q".into(), time)], ..w.next(1, 9) };
+    let second = Exchange {
+        effects: vec![Effect::Refund(Start { queue: "q".into(), partition: String::new(), time })],
+        ..w.next(1, 9)
+    };
     assert_eq!(w.send(&second).await.jobs, ["c"]);
 }
 

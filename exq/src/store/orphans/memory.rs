@@ -51,12 +51,13 @@ impl Orphans for MemoryStore {
         };
         let jobs: Vec<_> =
             fates.iter().filter_map(|(slot, fate)| Some((slots.remove(slot)?, fate))).collect();
+        let queue = orphan.queue.clone();
         if slots.is_empty() {
             let is_dead = orphan.is_dead;
             state.close_lane(lane, is_dead);
         }
         let moved = jobs.len();
-        state.apply(jobs);
+        state.apply(Some(&queue), jobs);
         Ok(moved)
     }
 }

@@ -8,7 +8,7 @@ local id = next_arg()
 local lane = keys.lane(id)
 if redis.call('SISMEMBER', keys.orphans, id) == 0 then return { 0, false, false } end
 
-local moved, _, problem = apply_to_slots(lane, read_slot_fates())
+local moved, _, problem = apply_to_slots(lane, redis.call('HGET', lane, 'queue'), read_slot_fates())
 local evicted = conclude_fates()
 
 if lane_size(id) == 0 then

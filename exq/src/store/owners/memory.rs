@@ -138,8 +138,10 @@ impl Owners for MemoryStore {
         {
             return Ok(false);
         }
+        let withdrawn = if record.lapsed { Vec::new() } else { record.owner.declarations.clone() };
         if matches!(why, Fence::Overdue(_)) && holds_jobs && !record.owner.mortal {
             record.lapsed = true;
+            state.review_partitions(&withdrawn);
             return Ok(false);
         }
 
@@ -163,6 +165,7 @@ impl Owners for MemoryStore {
             state.orphans.insert(id, OrphanedLane { orphan, slots, account: None });
         }
         state.owners.remove(owner);
+        state.review_partitions(&withdrawn);
         state.processes.remove(owner);
         state.signals.remove(owner);
         Ok(true)

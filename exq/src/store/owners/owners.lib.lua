@@ -15,6 +15,17 @@ local function overdue_owners()
   return describe_owners(flat, function() return true end)
 end
 
+-- Partitions may be resting under a limit that has just ended, so each is to be looked at again.
+local function review_partitions(topic, json)
+  local queue = json:find('"each"', 1, true) and topic:match('^rules:(.*)')
+  if not queue or redis.call('EXISTS', (keys.turns(queue))) == 0 then return end
+  for _, other in ipairs(redis.call('HVALS', keys.topic(topic))) do
+    if other == json then return end
+  end
+  redis.call('HSET', keys.backlog(queue).partitions, ':review', 0)
+  nudge(queue)
+end
+
 -- An owner's hash keeps what it declares, as `declares:TOPIC`. While the owner counts as alive,
 -- each declaration is also in its topic's hash, under the owner's id.
 local function set_declared(owner, in_force)
@@ -23,8 +34,8 @@ local function set_declared(owner, in_force)
     local topic = record[i]:match('^declares:(.*)')
     if topic and in_force then
       redis.call('HSET', keys.topic(topic), owner, record[i + 1])
-    elseif topic then
-      redis.pcall('HDEL', keys.topic(topic), owner)
+    elseif topic and redis.pcall('HDEL', keys.topic(topic), owner) == 1 then
+      pcall(review_partitions, topic, record[i + 1])
     end
   end
 end

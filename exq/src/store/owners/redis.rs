@@ -10,10 +10,11 @@ use redis::Cmd;
 use crate::Result;
 use crate::store::backend::redis::{Blocking, FORMAT, Library, RedisStore, Script, Server};
 use crate::store::lanes::redis::LANES;
+use crate::store::partitions::redis::NUDGE;
 use crate::store::{Beat, Fence, Inbox, OtherOwner, Owner, Owners, Pulse, Topic, WorkUpdate};
 use crate::wire::Timestamp;
 
-pub(crate) static OWNERS: Library = Library::new(include_str!("owners.lib.lua"), &[]);
+pub(crate) static OWNERS: Library = Library::new(include_str!("owners.lib.lua"), &[&NUDGE]);
 
 static JOIN: Script = Script::writing(include_str!("join.lua"), &[&FORMAT, &OWNERS]);
 static BEAT: Script = Script::writing(include_str!("beat.lua"), &[&FORMAT, &OWNERS]);

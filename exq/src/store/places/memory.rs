@@ -5,7 +5,8 @@ use bytes::Bytes;
 
 use crate::Result;
 use crate::store::backend::memory::{MemoryStore, SortedSet, State, page_budget};
-use crate::store::{End, Entry, Fate, Moved, PAGE_JOBS, Place, Places};
+use crate::store::queue::memory::remove;
+use crate::store::{End, Entry, Fate, Moved, PAGE_JOBS, Place, Places, Shelf};
 use crate::wire::Timestamp;
 
 #[async_trait]
@@ -13,7 +14,7 @@ impl Places for MemoryStore {
     async fn count(&self, place: &Place) -> Result<u64> {
         let state = self.step().await;
         let count = match place {
-            Place::Queue(queue) => state.queues.jobs(queue).len(),
+            Place::Queue(_) | Place::Routed { .. } => state.queues.jobs(place).len(),
             Place::Scheduled => state.scheduled.len(),
             Place::Retry => state.retries.len(),
             Place::Dead => state.dead.len(),
@@ -37,19 +38,35 @@ impl Places for MemoryStore {
         let (entries, fates): (Vec<_>, Vec<_>) =
             moves.iter().take(PAGE_JOBS).map(|(entry, fate)| (entry, fate)).unzip();
         let taken = match from {
-            Place::Queue(queue) => state.queues.remove(queue, &entries),
+            Place::Queue(queue) => remove(&mut state.queues.backlog(queue).plain, &entries),
+            Place::Routed { queue, partition, part } => (state.queues.backlog(queue))
+                .remove_from(partition, part, |jobs| remove(jobs, &entries))
+                .unwrap_or_else(|| vec![None; entries.len()]),
             Place::Scheduled => remove_from_set(&mut state.scheduled, &entries),
             Place::Retry => remove_from_set(&mut state.retries, &entries),
             Place::Dead => remove_from_set(&mut state.dead, &entries),
         };
         let answer = |job: &Option<Bytes>| if job.is_some() { Moved::Yes } else { Moved::Gone };
         let answers = taken.iter().map(answer).collect();
-        state.apply(taken.into_iter().zip(fates).filter_map(|(job, fate)| Some((job?, fate))));
+        state
+            .apply(None, taken.into_iter().zip(fates).filter_map(|(job, fate)| Some((job?, fate))));
+        if let Place::Routed { queue, partition, .. } = from {
+            state.queues.backlog(queue).tidy(partition);
+        }
         Ok(answers)
     }
 }
 
 impl State {
+    pub fn add_to_set(&mut self, set: &Place, time: Timestamp, payload: Bytes) {
+        let entries = match set {
+            Place::Retry => &mut self.retries,
+            Place::Dead => &mut self.dead,
+            _ => &mut self.scheduled,
+        };
+        entries.insert(time, Shelf::of(set, &payload), payload);
+    }
+
     pub fn page<'a>(
         &'a self,
         place: &Place,
@@ -58,11 +75,11 @@ impl State {
         limit: usize,
     ) -> impl Iterator<Item = Entry> + use<'a> {
         let of_set = |set: &'a SortedSet| {
-            entries(set.iter(), from, skip, |(time, payload)| (payload, Some(*time)))
+            entries(set.iter(), from, skip, |(time, _, payload)| (payload, Some(*time)))
         };
         let all = match place {
-            Place::Queue(queue) => {
-                entries(self.queues.jobs(queue).iter(), from, skip, |payload| (payload, None))
+            Place::Queue(_) | Place::Routed { .. } => {
+                entries(self.queues.jobs(place).iter(), from, skip, |payload| (payload, None))
             }
             Place::Scheduled => of_set(&self.scheduled),
             Place::Retry => of_set(&self.retries),

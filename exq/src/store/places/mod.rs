@@ -8,9 +8,9 @@ mod tests;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::Fate;
+use super::{Fate, Part};
 use crate::Result;
-use crate::wire::Timestamp;
+use crate::wire::{Route, Timestamp};
 
 #[async_trait]
 pub(crate) trait Places {
@@ -48,10 +48,57 @@ pub(crate) trait Places {
 /// Somewhere that jobs wait.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Place {
+    /// A queue's plain list.
     Queue(String),
+    /// Another of its lists.
+    Routed {
+        queue: String,
+        partition: String,
+        part: Part,
+    },
     Scheduled,
     Retry,
     Dead,
+}
+
+impl Place {
+    /// The queue, if this is one of its lists.
+    pub fn queue(&self) -> Option<&str> {
+        match self {
+            Self::Queue(queue) | Self::Routed { queue, .. } => Some(queue),
+            Self::Scheduled | Self::Retry | Self::Dead => None,
+        }
+    }
+
+    /// Where a job of this set or whole queue may be, in the order in which it moves through them.
+    pub fn homes_of(&self, route: Option<&Route>) -> Vec<Self> {
+        let (Self::Queue(queue), Some(route)) = (self, route) else { return vec![self.clone()] };
+        let line = route.sequence.as_ref().map(|sequence| Part::Sequence(sequence.name.clone()));
+        let parts = line.into_iter().chain([Part::Priority(route.priority)]);
+        let list =
+            |part| Self::Routed { queue: queue.clone(), partition: route.partition.clone(), part };
+        parts.map(list).collect()
+    }
+}
+
+/// One of the sorted sets that a set is made of, since the peers must not see routed jobs. Entries of
+/// equal time are in order of shelf, and then of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Shelf {
+    Plain,
+    Routed,
+    /// Dead jobs that hold their sequences.
+    Held,
+}
+
+impl Shelf {
+    pub fn of(set: &Place, payload: &[u8]) -> Self {
+        match Route::of(payload) {
+            None => Self::Plain,
+            Some(route) if route.holds() && *set == Place::Dead => Self::Held,
+            Some(_) => Self::Routed,
+        }
+    }
 }
 
 /// An end of a place. Workers take from a queue's front, and a set's front is its lowest score.

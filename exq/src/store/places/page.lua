@@ -1,8 +1,8 @@
--- Reads a page of a queue or a sorted set.
+-- Reads a page of a list or a set.
 --
 -- Redis tells an entry's size only by copying the entry, so entries are read one at a time.
 --
--- ARGV: key, 'list' or 'zset', the end to read from ('left' or 'right'), skip, limit, and perhaps the
+-- ARGV: (place), the end to read from ('left' or 'right'), skip, limit, and perhaps the
 --   length, head and tail of a payload that the caller has
 -- Reply: payloads, their scores (in a set), the number of entries in all, and whether the first
 --   payload is the caller's and was left empty
@@ -11,16 +11,21 @@
 -- more entry, or a pass over a long queue would take quadratic time.
 local WALK = 20000
 
-local key, kind, from_left, skip, limit = next_arg(), next_arg(), next_arg() == 'left', next_number(), next_number()
+local where, from_left, skip, limit = read_place(), next_arg() == 'left', next_number(), next_number()
 local known_length, known_head, known_tail = next_number(), next_arg(), next_arg()
 
-local size = redis.call(kind == 'zset' and 'ZCARD' or 'LLEN', key)
+local key, shelves, size = where.key, {}, where.key and redis.call('LLEN', where.key) or 0
+for _, shelf in ipairs(where.set and shelves_of(where.set) or {}) do
+  local count = redis.call('ZCARD', shelf)
+  size, shelves[#shelves + 1] = size + count, count > 0 and shelf or nil
+end
+local next_entry = where.set and read_shelves(shelves, from_left, skip)
 local payloads, scores, bytes = {}, {}, 0
 
 local function add(payload) payloads[#payloads + 1], bytes = payload, bytes + #payload end
 
-local function read_set(rank)
-  local entry = redis.call(from_left and 'ZRANGE' or 'ZREVRANGE', key, rank, rank, 'WITHSCORES')
+local function read_set()
+  local entry = next_entry()
   add(entry[1])
   scores[#payloads] = entry[2]
 end
@@ -32,7 +37,7 @@ local function read_list(rank)
   for i = 1, #part do add(part[from_left and i or #part - i + 1]) end
 end
 
-local read = kind == 'zset' and read_set or read_list
+local read = where.set and read_set or read_list
 while #payloads < math.min(limit, size - skip) and bytes < PAGE_BYTES do read(skip + #payloads) end
 
 local first = payloads[1]

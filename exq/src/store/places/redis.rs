@@ -2,28 +2,32 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redis::{Cmd, Value};
+use redis::Value;
 
 use crate::Result;
-use crate::store::backend::redis::{Call, FORMAT, PAGES, RedisStore, Script, Side};
+use crate::store::backend::redis::{
+    COUNTS, Call, FORMAT, Library, PAGES, RedisStore, Script, Side,
+};
 use crate::store::queue::redis::REMOVE;
 use crate::store::retention::Evicted;
-use crate::store::{End, Entry, Fate, Moved, PAGE_JOBS, Place, Places};
-use crate::wire::Timestamp;
+use crate::store::{End, Entry, Fate, Moved, PAGE_JOBS, Part, Place, Places};
+use crate::wire::{Timestamp, encode_name};
 
-static PAGE: Script = Script::reading(include_str!("page.lua"), &[&PAGES]);
-static TRANSFER: Script = Script::writing(include_str!("transfer.lua"), &[&FORMAT, &REMOVE]);
+pub(crate) static SHELVES: Library = Library::new(include_str!("shelves.lib.lua"), &[]);
+static PLACES: Library = Library::new(include_str!("places.lib.lua"), &[&SHELVES]);
+
+static COUNT: Script = Script::reading(include_str!("count.lua"), &[&PLACES, &COUNTS]);
+static PAGE: Script = Script::reading(include_str!("page.lua"), &[&PLACES, &PAGES]);
+static TRANSFER: Script =
+    Script::writing(include_str!("transfer.lua"), &[&FORMAT, &PLACES, &REMOVE]);
 
 /// How much of each end of a payload tells it from its neighbours. Every peer writes the jid near one.
 const END_BYTES: usize = 512;
 
 #[async_trait]
 impl Places for RedisStore {
-    /// A key of the wrong type reads as empty, so that one bad key doesn't fail a whole report.
     async fn count(&self, place: &Place) -> Result<u64> {
-        let key = self.server.keys.place(place);
-        let read = if let Place::Queue(_) = place { Cmd::llen(key) } else { Cmd::zcard(key) };
-        Ok(self.server.read_each(vec![read]).await?.pop().unwrap_or_default())
+        self.call(&COUNT).place(place).run().await
     }
 
     async fn page_expecting(
@@ -37,7 +41,7 @@ impl Places for RedisStore {
         // Lua's numbers are floats, and no list or set is this long.
         let (skip, limit) = (skip.min(u32::MAX as usize), limit.min(PAGE_JOBS));
         let mut call = self.call(&PAGE);
-        call.place(place, from).arg(skip).arg(limit);
+        call.end_of(place, from).arg(skip).arg(limit);
         let first = first.filter(|payload| payload.len() > 2 * END_BYTES);
         if let Some(payload) = &first {
             let length = payload.len();
@@ -56,7 +60,7 @@ impl Places for RedisStore {
 
     async fn transfer(&self, from: &Place, moves: &[(Entry, Fate)]) -> Result<Vec<Moved>> {
         let mut call = self.call_with_fates(&TRANSFER);
-        call.place(from, End::Front);
+        call.end_of(from, End::Front);
         for (entry, fate) in moves.iter().take(PAGE_JOBS) {
             call.arg(&*entry.payload).arg(entry.position).fate(fate);
         }
@@ -72,14 +76,32 @@ impl Places for RedisStore {
 }
 
 impl Call<'_> {
-    /// Adds a place's key, its type, and the side on which `end` is.
-    fn place(&mut self, place: &Place, end: End) -> &mut Self {
-        let (kind, side) = match (place, end) {
-            (Place::Queue(queue), _) => ("list", self.server.side(queue, end)),
-            (_, End::Front) => ("zset", Side::Left),
-            (_, End::Back) => ("zset", Side::Right),
+    /// Adds what `read_place` reads.
+    pub fn place(&mut self, place: &Place) -> &mut Self {
+        let encoded = |name| encode_name(name).to_string();
+        match place {
+            Place::Scheduled => self.arg("schedule"),
+            Place::Retry => self.arg("retry"),
+            Place::Dead => self.arg("dead"),
+            Place::Queue(queue) => self.arg("queue").arg(queue),
+            Place::Routed { queue, partition, part: Part::Priority(priority) } => {
+                self.arg("partition").arg(queue).arg(encoded(partition)).arg(priority.as_str())
+            }
+            Place::Routed { queue, partition, part: Part::Sequence(name) } => {
+                self.arg("sequence").arg(queue).arg(encoded(partition)).arg(encoded(name))
+            }
+        }
+    }
+
+    /// Adds a place, and the side on which `end` is.
+    fn end_of(&mut self, place: &Place, end: End) -> &mut Self {
+        let side = match (place, end) {
+            (Place::Queue(queue), _) => self.server.side(queue, end),
+            (Place::Routed { .. }, End::Front) => Side::Right,
+            (Place::Routed { .. }, End::Back) | (_, End::Front) => Side::Left,
+            (_, End::Back) => Side::Right,
         };
-        self.arg(self.server.keys.place(place)).arg(kind).arg(side.name())
+        self.place(place).arg(side.name())
     }
 }
 

@@ -1,22 +1,19 @@
--- Reads the size of each queue and samples its jobs, until the samples fill half a page.
+-- Reads the size of each queue and samples its plain jobs, until the samples fill half a page.
 --
 -- ARGV: any number of: queue, the side of its front ('left' or 'right')
--- Reply: for the queues that fit, {size, the jobs at positions 0, 1, 4, 16 and so on}
+-- Reply: for the queues that fit, {size, partitions with routed jobs, the jobs at positions 0, 1, 4, 16 and so on}
 
 local rows, bytes = {}, 0
 while has_args() and bytes < PAGE_BYTES / 2 do
-  local key, front = keys.queue(next_arg()), next_arg()
-  local size = redis.pcall('LLEN', key)
-  -- A key of the wrong type reads as empty, so that it hides no other queue.
-  local problem = error_of(size)
-  if problem and not problem:find('^WRONGTYPE') then return size end
-  size = tonumber(size) or 0
+  local queue, front = next_arg(), next_arg()
+  local key = keys.queue(queue)
+  local size, routed, partitions = measure(queue)
 
   local samples, position, limit = {}, 0, bytes + PAGE_BYTES / 2
   while position < size and bytes < limit do
     local job = redis.call('LINDEX', key, front == 'left' and position or -position - 1)
     samples[#samples + 1], bytes, position = job, bytes + #job, math.max(1, position * 4)
   end
-  rows[#rows + 1] = { size, samples }
+  rows[#rows + 1] = { size + routed, partitions, samples }
 end
 return rows

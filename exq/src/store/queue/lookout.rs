@@ -6,11 +6,13 @@
 //! | refuses to track | blocks in `BLMOVE`, if it is one of the first eight |
 //! | does neither just now | is woken by a poll, which is one `EXISTS` for all the lists |
 //!
-//! Each way sees other languages' pushes too, and none takes a job.
+//! Each way sees other languages' pushes too, and none takes a job. A watcher also waits for a
+//! partition to be ready. No command blocks on that, so without tracking it is polled for.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::future::pending;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -24,7 +26,8 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::store::backend::redis::{
     BLOCK, Blocking, MOST_ARGUMENTS, PerRuntime, Server, Tracker, Tracking,
 };
-use crate::store::{Backoff, End, Watcher};
+use crate::store::{Backoff, End, Rest, Watcher};
+use crate::wire::Timestamp;
 use crate::{Error, Result};
 
 /// With the process's other connections, this many stay within sixteen.
@@ -54,7 +57,9 @@ impl Lookouts {
             }
         };
         let (key, front) = (server.keys.queue(queue), server.side(queue, End::Front).name());
-        ListWatcher { lookout, key, front, blocking: OnceLock::new() }
+        let (rotation, has_partitions, blocking) =
+            (server.keys.rotation(queue), false.into(), OnceLock::new());
+        ListWatcher { lookout, key, rotation, has_partitions, front, blocking }
     }
 }
 
@@ -208,19 +213,22 @@ fn exists(keys: &[Arc<[u8]>]) -> Cmd {
 struct ListWatcher {
     lookout: Arc<Lookout>,
     key: String,
+    rotation: String,
+    /// Once set, the watcher no longer blocks: each `BLMOVE` that it gave up would hold up the next.
+    has_partitions: AtomicBool,
     front: &'static str,
     blocking: OnceLock<(Blocking, OwnedSemaphorePermit)>,
 }
 
 #[async_trait]
 impl Watcher for ListWatcher {
-    async fn wait(&self) -> Result<()> {
+    async fn wait(&self, known: Option<Rest>) -> Result<()> {
         let mut methods = self.lookout.method.clone();
         loop {
             let method = methods.borrow_and_update().clone();
             tokio::select! {
                 biased;
-                result = self.wait_by(method) => return result,
+                result = self.wait_by(method, known) => return result,
                 changed = methods.changed() => changed.map_err(|_| Error::Stopped)?,
             }
         }
@@ -228,33 +236,80 @@ impl Watcher for ListWatcher {
 }
 
 impl ListWatcher {
-    async fn wait_by(&self, method: Method) -> Result<()> {
-        match method {
-            Method::Tracking(tracker) => return self.track(&tracker).await,
-            Method::Blocking => self.block().await,
-            Method::Polling => self.be_polled().await,
+    async fn wait_by(&self, method: Method, known: Option<Rest>) -> Result<()> {
+        self.has_partitions.fetch_or(known.is_some(), Relaxed);
+        let plain = async {
+            match &method {
+                _ if known.is_some_and(|rest| rest.holds_plain) => pending().await,
+                Method::Tracking(tracker) => return self.track(tracker).await,
+                Method::Blocking if !self.has_partitions.load(Relaxed) => self.block().await,
+                Method::Blocking | Method::Polling => self.be_polled().await,
+            }
+            Ok(())
+        };
+        let partitions = async {
+            match &method {
+                Method::Tracking(tracker) => self.track_partitions(tracker, known).await?,
+                Method::Blocking | Method::Polling => self.poll_partitions(known).await?,
+            }
+            self.has_partitions.store(true, Relaxed);
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            result = plain => result,
+            result = partitions => result,
+        }
+    }
+
+    async fn track(&self, tracker: &Tracker) -> Result<()> {
+        let mut bell = self.lookout.lists.listen(&self.key);
+        // Not `EXISTS`: a key of another type would end every wait at once.
+        while self.is_zero(tracker, &Cmd::llen(&self.key)).await? {
+            // A ring that came during the read may be for the fetch that emptied the list.
+            if !bell.borrow_and_update().has_changed() {
+                _ = bell.changed().await;
+                break;
+            }
         }
         Ok(())
     }
 
-    async fn track(&self, tracker: &Tracker) -> Result<()> {
+    /// Most changes to a rotation leave nothing to fetch, so each is looked at first.
+    async fn track_partitions(&self, tracker: &Tracker, known: Option<Rest>) -> Result<()> {
+        let (mut bell, count) = (self.lookout.lists.listen(&self.rotation), self.count_news(known));
+        while self.is_zero(tracker, &count).await? && bell.changed().await.is_ok() {}
+        Ok(())
+    }
+
+    async fn is_zero(&self, tracker: &Tracker, count: &Cmd) -> Result<bool> {
+        match tracker.read(count, self.lookout.lists.server.timeout).await {
+            // The tracker has ended, so another method is on its way.
+            Err(error) if error.is_transient() => pending().await,
+            count => Ok(count? == Value::Int(0)),
+        }
+    }
+
+    async fn poll_partitions(&self, known: Option<Rest>) -> Result<()> {
         let lists = &self.lookout.lists;
-        let mut bell = lists.listen(&self.key);
+        if known.is_none() {
+            _ = lists.listen(&self.rotation).changed().await;
+            return Ok(());
+        }
         loop {
-            // Not `EXISTS`: a key of another type would end every wait at once.
-            match tracker.read(&Cmd::llen(&self.key), lists.server.timeout).await {
-                Ok(Value::Int(0)) => {}
-                Ok(_) => return Ok(()),
-                // The tracker has ended, so another method is on its way.
-                Err(error) if error.is_transient() => return pending().await,
-                Err(error) => return Err(error),
-            }
-            // A ring that came during the read may be for the fetch that emptied the list.
-            if !bell.borrow_and_update().has_changed() {
-                _ = bell.changed().await;
+            sleep(POLL_INTERVAL).await;
+            if lists.server.query::<u64>(&self.count_news(known)).await? > 0 {
                 return Ok(());
             }
         }
+    }
+
+    /// Counts the partitions that are ready, or whose rest ends before the known one.
+    fn count_news(&self, known: Option<Rest>) -> Cmd {
+        // A score has been rounded on its way here, and must not count as earlier than itself.
+        let before =
+            known.map_or(Timestamp::MAX, |rest| rest.until).minus(Duration::from_millis(1));
+        Cmd::zcount(&self.rotation, "-inf", format!("({before}"))
     }
 
     async fn block(&self) {

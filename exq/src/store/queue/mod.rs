@@ -12,6 +12,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use super::Rest;
 use crate::Result;
 use crate::wire::{Payload, Timestamp};
 
@@ -20,7 +21,11 @@ pub(crate) trait Queues {
     /// Every queue that has had a job and has not been forgotten, by name.
     async fn queues(&self) -> Result<Vec<QueueReport>>;
 
-    /// Takes a queue off the list of queues, if it is empty and not paused.
+    /// How many jobs wait in a queue, in all of its lists.
+    async fn queue_size(&self, queue: &str) -> Result<u64>;
+
+    /// Takes a queue off the list of queues, if it is empty and no operator has paused or limited
+    /// any of it.
     async fn forget_queue(&self, queue: &str) -> Result<()>;
 
     /// Makes something that waits for a queue, on the current runtime.
@@ -29,22 +34,30 @@ pub(crate) trait Queues {
 
 #[async_trait]
 pub(crate) trait Watcher: Send + Sync {
-    /// Resolves when the queue holds a job, without taking it. Another worker may take it first.
-    async fn wait(&self) -> Result<()>;
+    /// Resolves when a fetch may find a job, or learn of an earlier end to a rest than the `known`
+    /// one. It takes nothing, so another worker may be first.
+    async fn wait(&self, known: Option<Rest>) -> Result<()>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct QueueReport {
     pub name: String,
     pub size: u64,
-    /// When the oldest of a sample of its jobs was enqueued, if any says. The front alone won't do,
+    /// How many partitions have routed jobs.
+    pub partitions: u64,
+    /// When the oldest of a sample of its plain jobs was enqueued, if any says. The front alone won't do,
     /// since the job there may have jumped the queue, or be unreadable.
     pub oldest: Option<Timestamp>,
 }
 
 impl QueueReport {
-    fn new<'a>(name: String, size: u64, samples: impl IntoIterator<Item = &'a Bytes>) -> Self {
+    fn new<'a>(
+        name: String,
+        size: u64,
+        partitions: u64,
+        samples: impl IntoIterator<Item = &'a Bytes>,
+    ) -> Self {
         let times = samples.into_iter().filter_map(|job| Payload::parse(job).ok()?.enqueued_at());
-        Self { name, size, oldest: times.min() }
+        Self { name, size, partitions, oldest: times.min() }
     }
 }

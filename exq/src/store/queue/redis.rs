@@ -6,16 +6,20 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::Result;
-use crate::store::backend::redis::{Library, PAGES, RedisStore, Script};
+use crate::store::backend::redis::{COUNTS, Library, PAGES, RedisStore, Script, UPGRADE};
 use crate::store::fate::redis::FATES;
+use crate::store::partitions::redis::{NUDGE, SEQUENCES, TURNS};
 use crate::store::{End, PAGE_JOBS, QueueReport, Queues, Watcher};
 
-pub(crate) static PLACE: Library = Library::new(include_str!("place.lib.lua"), &[]);
-pub(crate) static TAKE: Library = Library::new(include_str!("take.lib.lua"), &[&PAGES]);
+pub(crate) static PLACE: Library =
+    Library::new(include_str!("place.lib.lua"), &[&UPGRADE, &SEQUENCES]);
+pub(crate) static TAKE: Library = Library::new(include_str!("take.lib.lua"), &[&TURNS]);
+static SIZES: Library = Library::new(include_str!("sizes.lib.lua"), &[&COUNTS]);
 pub(crate) static REMOVE: Library = Library::new(include_str!("remove.lib.lua"), &[&FATES, &PAGES]);
 
-static FRONTS: Script = Script::reading(include_str!("fronts.lua"), &[&PAGES]);
-static FORGET: Script = Script::writing(include_str!("forget.lua"), &[]);
+static FRONTS: Script = Script::reading(include_str!("fronts.lua"), &[&PAGES, &SIZES]);
+static SIZE: Script = Script::reading(include_str!("size.lua"), &[&SIZES]);
+static FORGET: Script = Script::writing(include_str!("forget.lua"), &[&NUDGE]);
 
 #[async_trait]
 impl Queues for RedisStore {
@@ -28,12 +32,16 @@ impl Queues for RedisStore {
             for name in unread.clone().take(PAGE_JOBS) {
                 call.arg(name).arg(server.side(name, End::Front).name());
             }
-            let rows: Vec<(u64, Vec<Bytes>)> = call.run().await?;
-            for ((size, samples), name) in rows.into_iter().zip(&mut unread) {
-                reports.push(QueueReport::new(name.clone(), size, &samples));
+            let rows: Vec<(u64, u64, Vec<Bytes>)> = call.run().await?;
+            for ((size, partitions, samples), name) in rows.into_iter().zip(&mut unread) {
+                reports.push(QueueReport::new(name.clone(), size, partitions, &samples));
             }
         }
         Ok(reports)
+    }
+
+    async fn queue_size(&self, queue: &str) -> Result<u64> {
+        self.total_size(&[queue]).await
     }
 
     async fn forget_queue(&self, queue: &str) -> Result<()> {
@@ -42,5 +50,16 @@ impl Queues for RedisStore {
 
     fn watcher(&self, queue: &str) -> Arc<dyn Watcher> {
         Arc::new(self.lookouts.watcher(&self.server, queue))
+    }
+}
+
+impl RedisStore {
+    /// How many jobs wait in all of these queues. It reads none of them.
+    pub async fn total_size(&self, queues: &[&str]) -> Result<u64> {
+        let mut total = 0;
+        for queues in queues.chunks(PAGE_JOBS) {
+            total += self.call(&SIZE).arg(queues).run::<u64>().await?;
+        }
+        Ok(total)
     }
 }

@@ -12,9 +12,9 @@ local SHALLOW = 5000
 -- getting to an entry and overwriting it counts as this share of a search.
 local MOST_SEARCHED, INDEXING = 250000, 1 / 200
 
--- Begins removals from the list `key`, whose front is on the side `front`.
-local function removals(key, front)
-  local direction = front == 'left' and 1 or -1
+-- Begins removals from one of a queue's lists, whose front is on the side `front`.
+local function removals(where, front)
+  local key, direction = where.key, front == 'left' and 1 or -1
   local to_front, size = direction == 1 and 'LPUSH' or 'RPUSH', redis.call('LLEN', key)
   -- How far entries are from where they were read, and the span of the gaps.
   local shift, gaps, first_gap, last_gap = 0, 0, math.huge, 0
@@ -63,7 +63,7 @@ local function removals(key, front)
       return problem
     end
     gaps, first_gap, last_gap = gaps + 1, math.min(first_gap, position), math.max(last_gap, position)
-    if keys.queue(fate.target) == key then
+    if where.partition or fate.target == where.queue then
       local grown = redis.call('LLEN', key) - size
       size, shift = size + grown, fate.action == to_front and shift + grown or shift
     end
@@ -73,6 +73,11 @@ local function removals(key, front)
   function list.sweep()
     local nearer_end = last_gap < size - first_gap and direction or -direction
     if gaps > 0 then redis.call('LREM', key, nearer_end * gaps, GAP) end
+    if where.sequence then
+      shorten_sequence(where.queue, where.partition, where.sequence, gaps)
+    elseif where.partition then
+      backlog_of(where.queue).change(where.partition)[where.priority] = redis.call('LLEN', key)
+    end
   end
 
   return list

@@ -1,16 +1,39 @@
 -- Takes the next jobs of a queue. The caller must put them in slots before anything that can fail.
 
--- Takes at most `count` jobs, and at most a page. `pop` is the command for the queue's front.
--- Answers the jobs, whether the queue ran dry, and why it can't be read, if it can't.
---
 -- Redis can't tell a job's size without reading it, so jobs are popped one at a time.
-local function take(pop, queue, count)
-  local key, call, jobs, bytes = keys.queue(queue), redis.pcall, {}, 0
-  for i = 1, count do
+local function take_plain(pop, queue, share, taken)
+  local key, call, jobs, bytes = keys.queue(queue), redis.pcall, taken.jobs, 0
+  for i = 1, share.allowed do
     if bytes >= PAGE_BYTES then break end
     local job = call(pop, key)
-    if not job or job.err then return jobs, true, job and job.err end
+    if not job or job.err then
+      taken.drained, taken.problem = true, job and job.err
+      break
+    end
     jobs[i], bytes = job, bytes + #job
   end
-  return jobs, false
+end
+
+-- Takes at most `want` jobs for an owner, as far as the queue's limits allow, and at most a page. `pop`
+-- is the command for the queue's front, and `finished` slots of the lane are not yet emptied.
+--
+-- Answers the share, and {jobs, drained, rest, is_rated, problem}.
+local function take(pop, queue, owner, want, finished)
+  local taken, has_turns, routed = { jobs = {} }, redis.call('EXISTS', keys.turns(queue)) > 0, 0
+  local function attempt(step, ...)
+    local succeeded, result = pcall(step, ...)
+    if succeeded then return result end
+    save_backlogs()
+    taken.problem, taken.is_damaged = 'the partitions of ' .. queue .. ': ' .. problem_of(result), true
+  end
+
+  if has_turns then routed = attempt(wake_partitions, queue) or 0 end
+  local share = ration(queue, owner, want, finished, routed)
+  if not has_turns and share.each then attempt(wake_partitions, queue) end
+  if not (has_turns or share.each) then
+    take_plain(pop, queue, share, taken)
+  elseif not taken.is_damaged then
+    attempt(take_turns, pop, queue, share, taken)
+  end
+  return share, taken
 end

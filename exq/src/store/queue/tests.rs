@@ -16,7 +16,7 @@ on_both_stores![
 async fn watchers_wake_for_a_job_and_leave_it_there(store: Subject) {
     store.push(["a"]).await;
     let watchers = [store.watcher("watched"), store.watcher("watched")];
-    let [mut first, mut second] = watchers.each_ref().map(|watcher| watcher.wait());
+    let [mut first, mut second] = watchers.each_ref().map(|watcher| watcher.wait(None));
     store.move_first(&queue("q"), Destination::Retry(Duration::ZERO)).await;
     assert!(keeps_waiting(&mut first).await && keeps_waiting(&mut second).await);
 
@@ -26,7 +26,7 @@ async fn watchers_wake_for_a_job_and_leave_it_there(store: Subject) {
 
     store.push(["b"]).await;
     store.move_first(&queue("q"), to_queue("watched", End::Back)).await;
-    soon(watchers[0].wait()).await.unwrap();
+    soon(watchers[0].wait(None)).await.unwrap();
     assert_eq!(store.jobs(&queue("watched")).await, ["a", "b"]);
 }
 
@@ -35,7 +35,7 @@ async fn a_watcher_on_another_runtime_misses_no_job(store: Subject) {
     async fn play(store: &Subject, own: &str, other: &str) {
         let watcher = store.watcher(own);
         for _ in 0..300 {
-            soon(watcher.wait()).await.unwrap();
+            soon(watcher.wait(None)).await.unwrap();
             store.move_first(&queue(own), to_queue(other, End::Back)).await;
         }
     }
@@ -58,9 +58,11 @@ async fn queues_are_listed_by_name_with_their_front_job(store: Subject) {
     let unreadable = |name: &String| NewJob { queue: name.clone().into(), ..job("?") };
     store.enqueue(others.iter().map(unreadable).collect()).await.unwrap();
 
-    let mut expected: Vec<_> =
-        others.into_iter().map(|name| QueueReport { name, size: 1, oldest: None }).collect();
-    expected.push(QueueReport { name: "q".into(), size: 2, oldest: Some(far(1)) });
+    let mut expected: Vec<_> = others
+        .into_iter()
+        .map(|name| QueueReport { name, size: 1, partitions: 0, oldest: None })
+        .collect();
+    expected.push(QueueReport { name: "q".into(), size: 2, partitions: 0, oldest: Some(far(1)) });
     assert_eq!(store.queues().await.unwrap(), expected);
 }
 
@@ -75,7 +77,7 @@ async fn only_an_empty_queue_is_forgotten(store: Subject) {
     store.push(["a"]).await;
     store.forget_queue("q").await.unwrap();
     store.move_first(&queue("q"), Destination::Dropped).await;
-    let emptied = QueueReport { name: "q".into(), size: 0, oldest: None };
+    let emptied = QueueReport { name: "q".into(), size: 0, partitions: 0, oldest: None };
     assert_eq!(store.queues().await.unwrap(), [emptied]);
     store.forget_queue("q").await.unwrap();
     assert_eq!(store.queues().await.unwrap(), []);

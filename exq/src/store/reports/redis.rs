@@ -59,8 +59,7 @@ impl Reports for RedisStore {
     async fn enqueued(&self) -> Result<u64> {
         let server = &self.server;
         let names = server.members(&server.keys.queues()).await?;
-        let reads = names.iter().map(|name| Cmd::llen(server.keys.queue(name)));
-        Ok(server.read_each::<u64>(reads.collect()).await?.into_iter().sum())
+        self.total_size(&Vec::from_iter(names.iter().map(String::as_str))).await
     }
 
     async fn processes(&self) -> Result<Vec<ProcessReport>> {

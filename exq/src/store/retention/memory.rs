@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Retention;
 use crate::store::backend::memory::State;
-use crate::store::{PAGE_BYTES, PAGE_JOBS, Topic};
+use crate::store::{PAGE_BYTES, PAGE_JOBS, Shelf, Topic};
 
 fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
@@ -31,13 +31,11 @@ impl State {
         let Retention { dead_max_jobs, dead_timeout, .. } = self.fleet_retention();
         let mut room = PAGE_BYTES + buried.iter().map(Bytes::len).sum::<usize>();
         for _ in 0..PAGE_JOBS + buried.len() {
-            let Some((died, payload)) = self.dead.iter().next().filter(|_| room > 0).cloned()
-            else {
-                return;
-            };
+            let oldest = self.dead.iter().find(|(_, shelf, _)| *shelf != Shelf::Held);
+            let Some((died, _, payload)) = oldest.filter(|_| room > 0).cloned() else { return };
             if self.now.since(died) >= seconds(dead_timeout) {
                 self.evicted.expired += 1;
-            } else if self.dead.len() as u64 > dead_max_jobs {
+            } else if (self.dead.len() - self.dead.held()) as u64 > dead_max_jobs {
                 self.evicted.surplus += 1;
             } else {
                 return;

@@ -5,9 +5,10 @@ use redis::{FromRedisValue, ParsingError, Value};
 use super::{Evicted, Retention};
 use crate::store::backend::redis::{Call, Library, PAGES};
 use crate::store::overdraft::redis::OVERDRAFT;
+use crate::store::places::redis::SHELVES;
 
 pub(crate) static RETENTION: Library =
-    Library::new(include_str!("retention.lib.lua"), &[&PAGES, &OVERDRAFT]);
+    Library::new(include_str!("retention.lib.lua"), &[&PAGES, &OVERDRAFT, &SHELVES]);
 
 impl Call<'_> {
     /// Adds the arguments of [`RETENTION`].

@@ -33,14 +33,17 @@ end
 -- surplus, or false.
 local function trim_dead(jobs, bytes)
   local most = fleet_retention()
-  local expired = redis.pcall('ZCOUNT', keys.dead, '-inf', now() - most.dead_timeout)
-  if error_of(expired) then return false end
-  local excess = math.max(expired, redis.call('ZCARD', keys.dead) - most.dead_max_jobs)
+  -- A job that holds a sequence is on a shelf of its own, and is never evicted.
+  local shelves = shelves_until({ keys.dead, keys.routed('dead') }, '+inf')
+  local expired = count_until(shelves, now() - most.dead_timeout)
+  local excess = math.max(expired, count_until(shelves, '+inf') - most.dead_max_jobs)
 
-  local evicted, room = 0, PAGE_BYTES + bytes
+  local evicted, room, by_shelf, next_entry = 0, PAGE_BYTES + bytes, {}, excess > 0 and read_shelves(shelves, true, 0)
   while evicted < math.min(excess, PAGE_JOBS + jobs) and room > 0 do
-    evicted, room = evicted + 1, room - #redis.call('ZPOPMIN', keys.dead)[1]
+    local payload, _, shelf = unpack(next_entry())
+    evicted, room, by_shelf[shelf] = evicted + 1, room - #payload, (by_shelf[shelf] or 0) + 1
   end
+  for shelf, count in pairs(by_shelf) do redis.call('ZREMRANGEBYRANK', shelf, 0, count - 1) end
   repay(PAGE_BYTES + bytes - room)
   return evicted > 0 and { math.min(evicted, expired), math.max(evicted - expired, 0) }
 end

@@ -255,7 +255,7 @@ async fn a_full_redis_refuses_only_new_jobs() {
     store.push(["c"]).await;
     redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
     assert!(matches!(store.enqueue(vec![job("d")]).await, Err(Error::OutOfMemory { .. })));
-    soon(store.watcher("q").wait()).await.unwrap();
+    soon(store.watcher("q").wait(None)).await.unwrap();
 
     store.verify().await.unwrap();
     store.join(&owner("w")).await.unwrap();
@@ -300,9 +300,9 @@ async fn a_lane_is_restored_after_redis_has_lost_everything() {
 #[tokio::test]
 async fn a_newer_format_is_refused() {
     let (redis, store) = start();
-    redis.run(&["SET", "exq:xq:format", "2"]);
+    redis.run(&["SET", "exq:xq:format", "3"]);
     for result in [store.verify().await, store.join(&owner("w")).await] {
-        assert!(matches!(result, Err(Error::UnknownFormat { format, .. }) if format == "2"));
+        assert!(matches!(result, Err(Error::UnknownFormat { format, .. }) if format == "3"));
     }
     assert_eq!(redis.query::<Vec<String>>(&["KEYS", "*"]), ["exq:xq:format"]);
 }

@@ -36,10 +36,16 @@ fn key_names_are_spelled_in_one_file_for_each_language() {
 fn only_place_and_take_push_to_a_queue_or_pop_from_one() {
     // Which end is which depends on the queue, so the command is always a variable.
     let moves_jobs = |line: &str| {
-        ["call(push", "call(pop", "call(ARGV", "call_on(push", "LMOVE"]
+        ["call(push", "call(pop", "and pop or", "call(ARGV", "call_on(push", "LMOVE"]
             .iter()
             .any(|it| line.contains(it))
     };
-    let expected = ["intake/push.lua", "queue/place.lib.lua", "queue/take.lib.lua"];
+    let expected = [
+        "intake/push.lua",
+        "partitions/backlog.lib.lua",
+        "partitions/turns.lib.lua",
+        "queue/place.lib.lua",
+        "queue/take.lib.lua",
+    ];
     assert_eq!(files_with("lua", moves_jobs), expected);
 }

@@ -24,3 +24,4 @@ mod layout;
 mod property;
 pub(super) mod support;
 mod waiting;
+pub(super) mod worker;

@@ -14,7 +14,7 @@ use crate::store::{
     Fetched, Lane, Lock, Look, Moved, NewJob, Owner, Place, Pulse, Slot, SlotReader, Store, Stored,
     Unlock,
 };
-use crate::wire::Timestamp;
+use crate::wire::{Route, Timestamp};
 
 pub const HOUR: Duration = Duration::from_hours(1);
 /// More than Lua's `unpack` can take.
@@ -271,4 +271,9 @@ pub async fn crash(store: &Subject, owner: &str) {
 pub fn all_to(entries: Vec<Entry>, fate: impl Into<Fate>) -> Vec<(Entry, Fate)> {
     let fate = fate.into();
     entries.into_iter().map(|entry| (entry, fate.clone())).collect()
+}
+
+/// What an exchange says of the jobs that are done.
+pub fn routes<'a>(done: impl IntoIterator<Item = &'a Bytes>) -> Vec<String> {
+    done.into_iter().filter_map(|job| Route::text_of(job)).map(str::to_owned).collect()
 }

@@ -13,12 +13,12 @@ use crate::config::Secret;
 async fn wakes_after(store: &Subject, redis: &Redis, event: impl AsyncFnOnce()) {
     let watcher = store.watcher("q");
     let provoke = async {
-        let is_tracked = async || redis.info("tracking_total_keys").unwrap() == "1";
+        let is_tracked = async || redis.info("tracking_total_keys").unwrap() == "2";
         eventually_async("the queue to be tracked", is_tracked).await;
         event().await;
         redis.run(&["LPUSH", "exq:queue:q", "a"]);
     };
-    tokio::join!(soon(watcher.wait()), provoke).0.unwrap();
+    tokio::join!(soon(watcher.wait(None)), provoke).0.unwrap();
     assert_eq!(redis.query::<u64>(&["LLEN", "exq:queue:q"]), 1);
 }
 
@@ -57,7 +57,7 @@ async fn a_queue_is_tracked_again_after_a_flush() {
     wakes_after(&store, &redis, async || {
         redis.run(&["FLUSHALL"]);
         eventually_async("a new tracker", async || {
-            proxy.total_connections() > 1 && redis.info("tracking_total_keys").unwrap() == "1"
+            proxy.total_connections() > 1 && redis.info("tracking_total_keys").unwrap() == "2"
         })
         .await;
     })
@@ -71,7 +71,7 @@ async fn a_key_of_another_type_is_an_error_and_not_a_job() {
     let watcher = store.watcher("q");
     // Until the tracker is open, the poll takes any key for a list.
     eventually_async("an error", async || {
-        matches!(watcher.wait().await, Err(Error::Refused { .. }))
+        matches!(watcher.wait(None).await, Err(Error::Refused { .. }))
     })
     .await;
 }
@@ -83,7 +83,7 @@ async fn a_watcher_that_may_not_block_on_a_full_redis_is_polled() {
     redis.run(&["CONFIG", "SET", "maxmemory", "1"]);
     let watcher = store.watcher("q");
     eventually_async("a refused BLMOVE", async || {
-        soon(watcher.wait()).await.unwrap();
+        soon(watcher.wait(None)).await.unwrap();
         redis.info("errorstat_OOM").is_some()
     })
     .await;
@@ -94,6 +94,6 @@ async fn a_forbidden_queue_hides_no_job_of_another_from_the_poll() {
     let (_redis, store) = as_user("~exq:queue:q ~exq:queues ~exq:xq:* +@all -client -blmove");
     store.push(["a"]).await;
     let (forbidden, allowed) = (store.watcher("other"), store.watcher("q"));
-    let (_, woken) = soon(async { tokio::join!(forbidden.wait(), allowed.wait()) }).await;
+    let (_, woken) = soon(async { tokio::join!(forbidden.wait(None), allowed.wait(None)) }).await;
     woken.unwrap();
 }

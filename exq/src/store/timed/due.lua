@@ -4,16 +4,20 @@
 -- counting, and the only payloads that are read are those of the page.
 --
 -- ARGV: scheduler, seconds of a claim's grace, bytes of a page that earn one more, the longest wait,
---   and for each of two sets its key and the entries to skip
+--   and for each of two sets its name and the entries to skip
 -- Reply: {microseconds to wait, the set's index from 0, each payload with its score}. With none, wait.
 
 local PRECISION_SECONDS = 0.00025
 
 local scheduler, grace, bytes_per_grace, longest_wait = next_arg(), next_number(), next_number(), next_number()
-local sets = { { key = next_arg(), skip = next_number() }, { key = next_arg(), skip = next_number() } }
 
--- One set of the wrong type must not stop the other.
-local function count_due(set, time) return (tonumber(redis.pcall('ZCOUNT', set.key, '-inf', time)) or 0) - set.skip end
+local function read_set()
+  local name = next_arg()
+  return { shelves = stored_format == '1' and { keys[name] } or shelves_of(name), skip = next_number() }
+end
+local sets = { read_set(), read_set() }
+
+local function count_due(set, time) return count_until(set.shelves, time) - set.skip end
 local function any_due(time) return count_due(sets[1], time) > 0 or count_due(sets[2], time) > 0 end
 
 local function wait(seconds) return { math.ceil(seconds * 1e6), 0, {} } end
@@ -29,14 +33,16 @@ local holder, from, made, lapses = tostring(redis.pcall('GET', keys.promoter)):m
 local is_in_force = holder and tonumber(made) <= now() and now() < tonumber(lapses)
 if is_in_force and holder ~= scheduler and not any_due('(' .. from) then return wait(lapses - now()) end
 
-for index, set in ipairs(sets) do
+local early, late = now(), now() + longest_wait
+local is_any_near = any_due(late)
+
+for index, set in ipairs(is_any_near and sets or {}) do
   local count = math.min(count_due(set, now()), PAGE_JOBS)
   if count > 0 then
-    local page, bytes = {}, 0
+    local page, bytes, next_entry = {}, 0, read_shelves(shelves_until(set.shelves, now()), true, set.skip)
     while #page < count and bytes < PAGE_BYTES do
-      local rank = set.skip + #page
-      local entry = redis.call('ZRANGE', set.key, rank, rank, 'WITHSCORES')
-      page[#page + 1], bytes = entry, bytes + #entry[1]
+      local entry = next_entry()
+      page[#page + 1], bytes = { entry[1], entry[2] }, bytes + #entry[1]
     end
     claim('-inf', now() + grace * math.floor(bytes / bytes_per_grace))
     return { 0, index - 1, page }
@@ -44,8 +50,7 @@ for index, set in ipairs(sets) do
 end
 
 if holder == scheduler then redis.call('DEL', keys.promoter) end
-local early, late = now(), now() + longest_wait
-if not any_due(late) then return wait(longest_wait) end
+if not is_any_near then return wait(longest_wait) end
 
 -- The next job is due after `early`, and by `late`.
 while late - early > PRECISION_SECONDS do

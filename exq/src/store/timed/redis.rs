@@ -8,10 +8,11 @@ use bytes::Bytes;
 use super::{BYTES_PER_GRACE, CLAIM_GRACE};
 use crate::Result;
 use crate::store::backend::redis::{FORMAT, PAGES, RedisStore, Script};
+use crate::store::places::redis::SHELVES;
 use crate::store::{DueJobs, Entry, Look, Timed};
 use crate::wire::Timestamp;
 
-static DUE: Script = Script::writing(include_str!("due.lua"), &[&FORMAT, &PAGES]);
+static DUE: Script = Script::writing(include_str!("due.lua"), &[&FORMAT, &PAGES, &SHELVES]);
 
 #[async_trait]
 impl Timed for RedisStore {
@@ -20,7 +21,7 @@ impl Timed for RedisStore {
         call.arg(scheduler).arg(CLAIM_GRACE.as_secs_f64()).arg(BYTES_PER_GRACE);
         call.arg(longest_wait.as_secs_f64());
         for (set, skip) in sets {
-            call.arg(self.server.keys.place(set)).arg(skip);
+            call.place(set).arg(skip);
         }
         let (micros, index, page): (u64, usize, Vec<(Bytes, f64)>) = call.run().await?;
         Ok(match sets.get(index).filter(|_| !page.is_empty()) {

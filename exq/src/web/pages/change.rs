@@ -77,7 +77,7 @@ pub(super) async fn confirm(visit: Visit) -> Answer {
 }
 
 pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
-    visit.query.only(&["set", "name", "q", "group", "page", "after"])?;
+    visit.query.only(&["set", "name", "partition", "q", "group", "page", "after"])?;
     form.only(&["run", "delete", "job"])?;
     let (scope, position) = (Scope::named_in(&visit.query)?, Position::read(&visit.query)?);
     // Ignoring a blank search or a stray queue name would widen the change to jobs that the sender
@@ -85,8 +85,11 @@ pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
     if scope.search.is_empty() && visit.query.get("q")?.is_some() {
         return Err(ErrorPage::bad_request("“q” is blank. Leave it out to mean every job."));
     }
-    if scope.queue.is_none() && visit.query.get("name")?.is_some() {
-        return Err(ErrorPage::bad_request("“name” is a queue's, and goes only with “set=queue”."));
+    if scope.queue.is_none() && visit.query.get("name")?.or(visit.query.get("partition")?).is_some()
+    {
+        return Err(ErrorPage::bad_request(
+            "“name” and “partition” are a queue's, and go only with “set=queue”.",
+        ));
     }
     let (set, back) = (scope.jobs(&visit.api), position.added_to(scope.link()));
     let (action, target) = Button::read(&form)?;

@@ -98,8 +98,10 @@ pub(super) async fn show(visit: Visit, kind: &'static ListKind) -> Answer {
     let is_grouped = kind.has_failures && !scope.is_filtered() && position.page == 1;
     let groups = if is_grouped { Groups::of(&set).await? } else { Groups::default() };
     let rows = jobs.iter().map(Row::new).collect();
-    let queues = if scope.queue.is_some() { queues::rows(&visit.api).await? } else { Vec::new() };
-    let queue = queues.into_iter().find(|queue| queue.scope.queue == scope.queue);
+    let queue = match &scope.queue {
+        Some(name) => queues::row(&visit.api, name).await?,
+        None => None,
+    };
     render(&Page { frame, scope, queue, position, rows, size, matches, stopped_at, groups })
 }
 

@@ -9,6 +9,7 @@ mod cron;
 mod job;
 mod list;
 mod overview;
+mod partitions;
 mod queues;
 mod recovery;
 mod row;
@@ -28,6 +29,8 @@ pub(super) fn routes() -> Router<Arc<Dashboard>> {
     let pages = [
         ("overview", get(overview::show)),
         ("queues", get(queues::show).post(queues::switch)),
+        ("partitions", get(partitions::list)),
+        ("partition", get(partitions::show).post(partitions::steer)),
         ("busy", get(busy::show).post(busy::signal)),
         ("recovery", get(recovery::show).post(recovery::recover)),
         ("queue", get(|visit| list::show(visit, &QUEUE))),

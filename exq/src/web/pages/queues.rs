@@ -9,7 +9,7 @@ use crate::config::check_queue_name;
 use crate::web::error_page::{Answer, ErrorPage};
 use crate::web::frame::{Done, Frame, Visit, render};
 use crate::web::params::Params;
-use crate::web::scope::{QUEUE, Scope};
+use crate::web::scope::{QUEUE, Scope, partitions_link};
 use crate::web::text;
 use crate::{Api, Limit};
 
@@ -24,6 +24,9 @@ pub(super) struct QueueRow {
     pub name: String,
     pub scope: Scope,
     pub size: u64,
+    pub partitions: u64,
+    /// The link to its partitions.
+    pub partitions_link: String,
     pub latency: Duration,
     /// The processes that fetch from it.
     pub workers: u64,
@@ -54,8 +57,10 @@ pub(super) async fn switch(visit: Visit, form: Params) -> Answer {
 }
 
 pub(super) async fn rows(api: &Api) -> Answer<Vec<QueueRow>> {
-    let row = |Queue { name, size, latency, workers, paused, limits }| QueueRow {
+    let row = |Queue { name, size, partitions, latency, workers, paused, limits }| QueueRow {
         scope: Scope::whole(&QUEUE, Some(&name)),
+        partitions_link: partitions_link(&name),
+        partitions,
         name: text::line(&name, 120),
         switchable: check_queue_name(&name).is_ok().then_some(name),
         size,
@@ -65,4 +70,9 @@ pub(super) async fn rows(api: &Api) -> Answer<Vec<QueueRow>> {
         limits,
     };
     Ok(api.queues().await?.into_iter().map(row).collect())
+}
+
+/// `None` if the queue is not listed.
+pub(super) async fn row(api: &Api, name: &str) -> Answer<Option<QueueRow>> {
+    Ok(rows(api).await?.into_iter().find(|row| row.scope.queue.as_deref() == Some(name)))
 }

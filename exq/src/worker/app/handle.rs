@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::Plan;
 use crate::config::{Settings, check_queue_name};
 use crate::run::{Registry, TypeMap};
 use crate::worker::health::Vitals;
-use crate::{Api, Client, Concurrency, Error, Result};
+use crate::{Api, Client, Concurrency, Error, Pool, Result};
 
 /// Steers an [`App`](crate::App)'s workers. Clones are cheap, and dropping one stops nothing.
 ///
@@ -30,13 +31,6 @@ struct HandleState {
     /// cycle, since one of them may hold a handle.
     state: OnceLock<Vec<TypeId>>,
     vitals: Vitals,
-}
-
-/// What the workers should be fetching.
-#[derive(Clone, Debug)]
-pub(in crate::worker) struct Plan {
-    pub queues: BTreeMap<String, Concurrency>,
-    pub quiet: bool,
 }
 
 impl Handle {
@@ -126,6 +120,14 @@ impl Handle {
             state: OnceLock::new(),
             vitals: Vitals::default(),
         }))
+    }
+
+    /// Does nothing if the `pools` setting is given.
+    pub(super) fn add_pool(&self, pool: Pool) {
+        let Some(settings) = self.settings().ok().filter(|it| it.pools.is_none()) else { return };
+        self.0.plan.send_modify(|plan| plan.add_pool(pool, settings));
+        #[cfg(feature = "metrics")]
+        self.plan().queues.keys().for_each(|queue| crate::telemetry::metrics::label_queue(queue));
     }
 
     pub(in crate::worker) fn settings(&self) -> Result<&Settings> {

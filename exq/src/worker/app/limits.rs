@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{App, Gate};
-use crate::config::check_queue_name;
+use crate::config::{Settings, check_queue_name};
 use crate::store::{Declaration, Topic};
 use crate::{Error, Limit, Result};
 
@@ -52,12 +52,18 @@ impl App {
 }
 
 impl QueueLimits {
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&self, settings: &Settings) -> Result<()> {
         let wrong = |what, queue: &str, why| Error::boot(format!("the {what} on {queue:?}: {why}"));
         for (queue, limits) in &self.by_queue {
             check_queue_name(queue)
                 .and_then(|()| limits.iter().try_for_each(|limit| limit.check()))
                 .map_err(|why| wrong("limit", queue, why))?;
+            if settings.resque_queues.contains(queue) && limits.iter().any(Limit::is_per_partition)
+            {
+                let why =
+                    "a queue that is shared with Resque has no partitions; remove `per_partition`";
+                return Err(wrong("limit", queue, why.to_owned()));
+            }
         }
         let mut gated = self.gates.keys();
         gated.try_for_each(|queue| check_queue_name(queue).map_err(|why| wrong("gate", queue, why)))

@@ -4,6 +4,7 @@
 mod gate;
 mod handle;
 mod limits;
+mod plan;
 mod service;
 mod supervisor;
 
@@ -12,9 +13,9 @@ use std::fmt;
 
 pub use gate::Gate;
 pub use handle::Handle;
-pub(super) use handle::Plan;
 pub(super) use limits::Gates;
 use limits::QueueLimits;
+pub(super) use plan::Plan;
 use service::Service;
 pub use service::{MainOutput, Stop};
 pub use supervisor::Supervisor;
@@ -22,11 +23,11 @@ pub use supervisor::Supervisor;
 use super::health::Probe;
 use super::launch;
 use crate::client::Backend;
-use crate::config::Settings;
+use crate::config::{Settings, check_pools};
 use crate::cron;
 use crate::run::{Registry, Stack, TypeMap};
 use crate::store::Backoff;
-use crate::{Api, Client, Concurrency, Config, Error, Middleware, Result, Schedule};
+use crate::{Api, Client, Config, Error, Middleware, Pool, Result, Schedule};
 
 /// Workers that have not started yet: their settings, state and services.
 ///
@@ -68,12 +69,12 @@ impl App {
     }
 
     pub(crate) fn with_client(client: Client) -> Self {
-        let queues = match (client.backend(), Registry::global()) {
-            (Ok(backend), Ok(registry)) => initial_queues(&backend.settings, registry),
-            _ => BTreeMap::new(),
+        let plan = match (client.backend(), Registry::global()) {
+            (Ok(backend), Ok(registry)) => Plan::new(&backend.settings, registry),
+            _ => Plan::default(),
         };
         Self {
-            handle: Handle::new(client, Plan { queues, quiet: false }),
+            handle: Handle::new(client, plan),
             state: TypeMap::default(),
             middleware: Stack::default(),
             services: Vec::new(),
@@ -94,6 +95,21 @@ impl App {
     /// Adds middleware, around this app's runs and its client's enqueues.
     pub fn middleware(&mut self, middleware: impl Middleware) -> &mut Self {
         self.middleware.push(middleware, [&self.handle.client()]);
+        self
+    }
+
+    /// Lets several queues share this process's concurrency. Its queues are served, unless the
+    /// `queues` setting leaves them out. If the `pools` setting is given, that replaces these.
+    ///
+    /// A queue in two pools, a weight of 0 or an empty pool is reported by [`start`](Self::start).
+    ///
+    /// ```
+    /// # let mut app = exq::App::new(exq::Config::default().url("memory://"));
+    /// app.pool(exq::Pool::strict(10, ["reset", "news"]))
+    ///     .pool(exq::Pool::weighted(20, [("paid", 3), ("free", 1)]));
+    /// ```
+    pub fn pool(&mut self, pool: Pool) -> &mut Self {
+        self.handle.add_pool(pool);
         self
     }
 
@@ -147,7 +163,7 @@ impl App {
     ///
     /// # Errors
     ///
-    /// A bad setting, limit or schedule, no jobs at all, two jobs with one name, missing state, or a
+    /// A bad setting, limit, pool or schedule, no jobs at all, two jobs with one name, missing state, or a
     /// Redis that refuses. In a mode without workers, also a Redis that is down.
     pub async fn start(mut self) -> Result<Supervisor> {
         self.open_probe()?;
@@ -163,10 +179,12 @@ impl App {
     pub(super) fn check(&self) -> Result<Vec<cron::Checked>> {
         let client = self.client();
         let backend @ Backend { settings, .. } = client.backend()?;
-        self.limits.check()?;
+        self.limits.check(settings)?;
+        check_pools(&self.handle.plan().pools).map_err(Error::boot)?;
         let schedules = cron::check_all(&self.schedules, backend)?;
         if settings.mode.works() {
             let registry = jobs_to_run()?;
+            check_resque_queues(registry, settings)?;
             let (plan, provided) = (self.handle.plan().clone(), self.state.types());
             plan.queues.keys().try_for_each(|queue| registry.check_state(queue, &provided))?;
             warn_of_unserved_jobs(registry, &schedules, &plan);
@@ -231,15 +249,17 @@ fn jobs_to_run() -> Result<&'static Registry> {
     Ok(registry)
 }
 
-fn initial_queues(settings: &Settings, registry: &Registry) -> BTreeMap<String, Concurrency> {
-    let usual = settings.concurrency;
-    match &settings.queues {
-        _ if !settings.mode.works() => BTreeMap::new(),
-        Some(queues) => queues
-            .iter()
-            .map(|queue| (queue.name.clone(), queue.concurrency.unwrap_or(usual)))
-            .collect(),
-        None => registry.jobs().iter().map(|job| (job.spec.queue.to_owned(), usual)).collect(),
+/// Resque takes jobs from the plain list alone.
+fn check_resque_queues(registry: &Registry, settings: &Settings) -> Result<()> {
+    let is_shared = |queue| settings.resque_queues.iter().any(|name| name == queue);
+    match registry.jobs().iter().find(|job| job.spec.is_routed() && is_shared(job.spec.queue)) {
+        None => Ok(()),
+        Some(job) => Err(Error::boot(format!(
+            "the job {} has a partition, an order or a priority, and its queue {:?} is shared with \
+             Resque, which would never see it; use a queue that is not in `resque_queues`",
+            job.place(),
+            job.spec.queue,
+        ))),
     }
 }
 

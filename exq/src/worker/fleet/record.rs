@@ -5,17 +5,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::busy_list::BusyList;
-use crate::Concurrency;
 use crate::store::Beat;
 use crate::wire::OWN_LABEL;
 use crate::worker::node::Node;
 
 pub(super) fn describe(node: &Node, busy: &mut BusyList, round_trip: Duration) -> Beat {
     let plan = node.handle.plan().clone();
-    // An unlimited queue counts as 0, as all of Exq's do.
-    let limited = plan.queues.values().filter(|&&each| each != Concurrency::UNLIMITED);
-    let concurrency: usize = limited.map(|each| each.get()).sum();
-    let held = node.runner.held();
+    let (concurrency, held) = (plan.concurrency(), node.runner.held());
     let info = json!({
         "hostname": node.owner.node_id,
         "identity": &*node.owner.id,

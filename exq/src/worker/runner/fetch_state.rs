@@ -2,7 +2,8 @@
 
 use tokio::time::Instant;
 
-use crate::store::Supply;
+use crate::store::{Fetched, Rest, Supply};
+use crate::wire::Timestamp;
 
 #[derive(Default)]
 pub(super) struct FetchState {
@@ -13,7 +14,8 @@ pub(super) struct FetchState {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Belief {
-    Empty,
+    /// No job may start. If partitions rest, the first does so until then.
+    Empty(Option<Rest>, Option<Instant>),
     /// A limit or a pause keeps jobs back until then, at least as far as is known.
     Limited(Instant),
     /// There is a sign of a job. One lane asks, and the other waits for the answer.
@@ -23,9 +25,18 @@ enum Belief {
     Plenty,
 }
 
+/// A queue with nothing to fetch, and what keeps its jobs back if it has any.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Emptiness(pub Option<Rest>);
+
 impl FetchState {
-    pub fn is_empty(&self) -> bool {
-        self.belief == Belief::Empty
+    /// What a watcher must know, if the queue is to be watched.
+    pub fn emptiness(&self) -> Option<Emptiness> {
+        if let Belief::Empty(rest, _) = self.belief { Some(Emptiness(rest)) } else { None }
+    }
+
+    pub fn may_have_jobs(&self) -> bool {
+        self.is_worth_asking() || self.belief == Belief::Asking
     }
 
     pub fn is_worth_asking(&self) -> bool {
@@ -41,16 +52,20 @@ impl FetchState {
     }
 
     /// Notes the reply to a fetch.
-    pub fn learn(&mut self, supply: Supply, now: Instant) {
-        self.belief = match supply {
+    pub fn learn(&mut self, fetched: &Fetched, now: Instant) {
+        self.belief = match fetched.supply {
             Supply::More => Belief::Plenty,
-            Supply::Drained => Belief::Empty,
+            Supply::Drained => Belief::Empty(None, None),
+            Supply::Resting(rest) => {
+                let wait = (rest.until < Timestamp::MAX).then(|| rest.until.since(fetched.time));
+                Belief::Empty(Some(rest), wait.and_then(|wait| now.checked_add(wait)))
+            }
             Supply::Limited(wait) => Belief::Limited(now + wait),
         };
     }
 
     pub fn note_arrival(&mut self) {
-        if self.is_empty() {
+        if self.emptiness().is_some() {
             self.belief = Belief::Hopeful;
         }
     }
@@ -60,7 +75,11 @@ impl FetchState {
     }
 
     pub fn limited_until(&self) -> Option<Instant> {
-        if let Belief::Limited(until) = self.belief { Some(until) } else { None }
+        match self.belief {
+            Belief::Limited(until) => Some(until),
+            Belief::Empty(_, until) => until,
+            _ => None,
+        }
     }
 
     pub fn advance(&mut self, now: Instant) {

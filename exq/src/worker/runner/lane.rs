@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::slots::Slots;
 use crate::store::{Destination, Effect, Exchange, Fate, Lane, Slot, Tally, next_page};
+use crate::wire::Route;
 
 /// The most successes that one exchange records, and the most new jobs.
 pub(super) const EXCHANGE_JOBS: usize = 256;
@@ -50,9 +51,9 @@ impl LaneState {
             .map_or(held, |sent| held + sent.want - sent.done.len() - sent.fates.len())
     }
 
-    /// Whether it is waiting for an exchange that asks for jobs.
-    pub fn is_fetching(&self) -> bool {
-        self.pending.as_ref().is_some_and(|sent| sent.want > 0)
+    /// How many jobs its pending exchange asks for.
+    pub fn wanted(&self) -> usize {
+        self.pending.as_ref().map_or(0, |sent| sent.want)
     }
 
     pub fn succeed(&mut self, slot: Slot, effects: Vec<Effect>) {
@@ -96,6 +97,9 @@ impl LaneState {
         for (slot, effects) in self.succeeded.drain(..self.succeeded.len().min(EXCHANGE_JOBS)) {
             next.done.push(slot);
             next.effects.extend(effects);
+            if let Some(route) = self.slots.get(slot).and_then(|job| Route::text_of(&job.payload)) {
+                next.routes.push(route.to_owned());
+            }
             next.tally += Tally::PROCESSED;
         }
         let mut finished = std::iter::from_fn(|| self.finished.pop_front());

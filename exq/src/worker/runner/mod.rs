@@ -10,6 +10,7 @@ mod budget;
 mod fetch_state;
 mod lane;
 mod launcher;
+mod pool;
 mod queue;
 mod room;
 mod shell;
@@ -31,7 +32,7 @@ pub(super) use shell::{RunnerHandle, serve};
 
 use super::app::{Gates, Plan};
 use crate::clock::Clock;
-use crate::store::{Exchange, Exchanged, Fate, Lane, Slot};
+use crate::store::{Exchange, Exchanged, Fate, Lane, Rest, Slot};
 
 /// Numbers the queues that a process has served.
 type QueueId = usize;
@@ -72,8 +73,8 @@ enum Action {
         payload: Bytes,
     },
     Abort(Ticket),
-    /// Wait once for a job to arrive in a queue.
-    Watch(QueueId, Arc<str>),
+    /// Wait once for a job to arrive in a queue, in place of any earlier wait.
+    Watch(QueueId, Arc<str>, Option<Rest>),
     Unwatch(QueueId),
     /// Restore each of these lanes with no jobs, and with this number for its next exchange.
     Reclaim(Vec<(Lane, u64)>),
@@ -116,6 +117,8 @@ pub(super) enum Exit {
     /// The job has no jid, and has not run. It starts again once the store has this payload, which
     /// has one, so that every run sees the same.
     Unnamed(Box<Bytes>),
+    /// The job has not run, since it belongs elsewhere in its queue.
+    Rerouted(Box<Fate>),
     /// The job's future was dropped.
     Interrupted,
     /// The job panicked where the executor can't catch it, such as in an error's `Drop`.
@@ -230,7 +233,8 @@ impl Runner {
     }
 
     fn follow(&mut self, plan: &Plan) {
-        for name in plan.queues.keys() {
+        let pooled = plan.pools.iter().flat_map(|pool| &pool.queues).map(|(name, _)| name);
+        for name in plan.queues.keys().chain(pooled) {
             if !self.by_name.contains_key(&**name) {
                 let name: Arc<str> = (**name).into();
                 let id = self.shared.room.add_queue(&name);
@@ -238,7 +242,7 @@ impl Runner {
                 self.queues.push(QueueState::new(id, name, &mut self.shared));
             }
         }
-        self.shared.room.follow(plan);
+        self.shared.room.follow(plan, |name| self.by_name[name]);
         self.change_all(|_, _| {});
     }
 
@@ -246,6 +250,7 @@ impl Runner {
         let queue = &mut self.queues[id];
         let (jobs, bytes) = (queue.held(), queue.bytes());
         change(queue, &mut self.shared);
+        queue.tell_pool(&mut self.shared);
         self.held = self.held + queue.held() - jobs;
         let budget = &mut self.shared.room.budget;
         budget.held = budget.held + queue.bytes() - bytes;

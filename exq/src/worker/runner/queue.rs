@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::fetch_state::FetchState;
+use super::fetch_state::{Emptiness, FetchState};
 use super::lane::{EXCHANGE_JOBS, LaneState};
 use super::room::GateClosed;
 use super::slots::Stage;
 use super::{Action, Exit, LaneId, Notice, QueueId, Shared, Ticket};
 use crate::run::{Problem, blame, fates};
-use crate::store::{Destination, Effect, Exchanged, Fate, Fetched, Lane, Slot, Tally};
+use crate::store::{Destination, Exchanged, Fate, Fetched, Lane, Slot, Tally};
 use crate::wire::{Payload, Timestamp};
 
 /// With two lanes, Redis works on one's exchange while the worker runs the other's jobs.
@@ -28,7 +28,7 @@ pub(super) struct QueueState {
     name: Arc<str>,
     lanes: [LaneState; LANES],
     fetch: FetchState,
-    is_watched: bool,
+    watched: Option<Emptiness>,
     /// Jobs whose lane was fenced. They run on and take up room, but their results are ignored.
     /// Each has its size.
     strays: BTreeMap<Ticket, usize>,
@@ -48,7 +48,7 @@ impl QueueState {
             lanes: std::array::from_fn(|_| LaneState::new(shared.new_lane(&name))),
             name,
             fetch: FetchState::default(),
-            is_watched: false,
+            watched: None,
             strays: BTreeMap::new(),
             retired: VecDeque::new(),
             is_cut_off: false,
@@ -94,18 +94,33 @@ impl QueueState {
         (0..LANES).for_each(|index| self.exchange(index, now, shared));
 
         if shared.room.concurrency(self.id) == 0 {
-            self.is_watched = false;
+            self.watched = None;
             shared.actions.push_back(Action::Unwatch(self.id));
-        } else if self.fetch.is_empty() && !self.is_watched {
-            self.is_watched = true;
-            shared.actions.push_back(Action::Watch(self.id, Arc::clone(&self.name)));
+        } else if let Some(seen) = self.fetch.emptiness()
+            && self.watched.replace(seen) != Some(seen)
+        {
+            shared.actions.push_back(Action::Watch(self.id, Arc::clone(&self.name), seen.0));
         }
+        self.tell_pool(shared);
+    }
+
+    /// The other queues of its pool must know what this one needs before any of them fetches.
+    pub fn tell_pool(&self, shared: &mut Shared) {
+        if shared.room.is_pooled(self.id) {
+            let is_hungry = self.fetch.may_have_jobs() && self.recheck_gates_at.is_none();
+            let others = shared.room.note_need(self.id, self.load(), is_hungry);
+            others.into_iter().for_each(|other| shared.stir(other));
+        }
+    }
+
+    /// How many jobs it may hold once its pending exchanges are answered.
+    fn load(&self) -> usize {
+        self.lanes.iter().map(LaneState::load).sum::<usize>() + self.strays.len()
     }
 
     /// Gives an idle lane its next exchange, if there is a reason for one.
     fn exchange(&mut self, index: usize, now: Instant, shared: &mut Shared) {
-        let load = self.lanes.iter().map(LaneState::load).sum::<usize>() + self.strays.len();
-        let lane = &mut self.lanes[index];
+        let (load, lane) = (self.load(), &mut self.lanes[index]);
         if lane.pending.is_some() || !(lane.has_news() || self.fetch.is_worth_asking()) {
             return;
         }
@@ -140,7 +155,8 @@ impl QueueState {
         shared: &mut Shared,
     ) {
         let Some(index) = self.index_of(lane) else { return };
-        let was_fetching = self.lanes[index].is_fetching();
+        let wanted = self.lanes[index].wanted();
+        let was_fetching = wanted > 0;
         let starting = match answer {
             // The store has lost data, so the worker's copy is the truth.
             Exchanged::Lost => return self.send(index, true, shared),
@@ -154,13 +170,17 @@ impl QueueState {
             Exchanged::Done(fetched) => {
                 if was_fetching {
                     shared.room.budget.end_fetch(&fetched.jobs);
-                    self.fetch.learn(fetched.supply, now);
+                    self.fetch.learn(&fetched, now);
                 }
                 self.complete(index, fetched, now, shared)
             }
         };
         if was_fetching {
-            shared.room.fetched(self.id, starting).into_iter().for_each(|queue| shared.stir(queue));
+            shared
+                .room
+                .fetched(self.id, wanted, starting)
+                .into_iter()
+                .for_each(|queue| shared.stir(queue));
         }
     }
 
@@ -202,6 +222,7 @@ impl QueueState {
         let ticket = Ticket { lane: self.lane_id(index), slot };
         let lane = &mut self.lanes[index];
         let Some(held) = lane.slots.get_mut(slot) else { return false };
+        held.rated_at = is_rated.then_some(fetched_at);
         let Some((job, record)) = Payload::with_crashes(&held.payload) else {
             self.start(index, slot, shared);
             return true;
@@ -214,8 +235,7 @@ impl QueueState {
             }
             Err(delay) => {
                 let mut fate = blame::deferred(&job, record, &self.name, delay);
-                fate.effects
-                    .extend(is_rated.then(|| Effect::Refund(self.name.to_string(), fetched_at)));
+                fate.effects.extend(held.refund(&self.name));
                 let notice =
                     fate.rewritten.clone().filter(|_| !record.waiting).map(Notice::Deferred);
                 shared.actions.extend(notice.map(|notice| self.log(notice)));
@@ -243,7 +263,8 @@ impl QueueState {
             job.stage = Stage::Starting;
             return self.lanes[index].rewrite(ticket.slot, (**named).clone());
         }
-        let failed = !matches!(exit, Exit::Done | Exit::Finished { failed: false, .. });
+        let failed =
+            !matches!(exit, Exit::Done | Exit::Finished { failed: false, .. } | Exit::Rerouted(_));
         shared.room.ended(ticket, failed);
         let Some(index) = self.index_of(ticket.lane) else {
             self.strays.remove(&ticket);
@@ -256,10 +277,14 @@ impl QueueState {
         let (kind, reason) = match exit {
             Exit::Done => return lane.succeed(ticket.slot, Vec::new()),
             Exit::Finished { fate, .. } => return lane.finish(ticket.slot, *fate, tally),
+            Exit::Rerouted(mut fate) if !job.cancelled => {
+                fate.effects.extend(job.refund(&self.name));
+                return lane.finish(ticket.slot, *fate, Tally::default());
+            }
             _ if job.cancelled => ("Cancelled", "cancelled"),
             Exit::Panicked => ("Panic", "panicked after it had run"),
             Exit::Interrupted if self.is_cut_off => return job.stage = Stage::CutOff,
-            Exit::Interrupted | Exit::Unnamed(_) => {
+            Exit::Interrupted | Exit::Unnamed(_) | Exit::Rerouted(_) => {
                 let excused =
                     Payload::parse(&job.payload).map(|job| blame::excused(&job, &self.name));
                 let fate = excused.unwrap_or_else(|_| Fate::put_back(&self.name));
@@ -301,7 +326,7 @@ impl QueueState {
     }
 
     pub fn on_arrival(&mut self) {
-        self.is_watched = false;
+        self.watched = None;
         self.fetch.note_arrival();
     }
 

@@ -1,5 +1,6 @@
 //! The keeper of a process's room for jobs. It says how many jobs a queue may fetch, by its
-//! concurrency, its gates and the process's budget of bytes, and whether a job with a record of crashes may start.
+//! concurrency, its pool, its gates and the process's budget of bytes, and whether a job with a record
+//! of crashes may start.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::pool::{Need, PoolRoom};
 use super::{Budget, Notice, QueueId, Ticket};
 use crate::Gate;
 use crate::run::panic_message;
@@ -23,6 +25,7 @@ const LONGEST_DEFERRAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Room {
     queues: Vec<QueueRoom>,
+    pools: Vec<PoolRoom>,
     pub budget: Budget,
     /// Whether the application's threads are all blocked, so that no job could start.
     pub is_blocked: bool,
@@ -45,6 +48,7 @@ struct QueueRoom {
     name: Arc<str>,
     /// 0 while the queue is not to be fetched from.
     concurrency: usize,
+    pool: Option<usize>,
     gates: Vec<Arc<dyn Gate>>,
     is_in_line: bool,
 }
@@ -56,9 +60,10 @@ pub(super) struct GateClosed;
 impl Room {
     pub fn new(unused_gates: Gates, budget: Budget) -> Self {
         let (queues, is_blocked, line, gated_fetch, waiting) = Default::default();
-        let (turns, trial_room_used, notices) = Default::default();
+        let (pools, turns, trial_room_used, notices) = Default::default();
         Self {
             queues,
+            pools,
             budget,
             is_blocked,
             line,
@@ -76,13 +81,21 @@ impl Room {
         self.queues.push(QueueRoom {
             name: Arc::clone(name),
             concurrency: 0,
+            pool: None,
             gates,
             is_in_line: false,
         });
         self.queues.len() - 1
     }
 
-    pub fn follow(&mut self, plan: &Plan) {
+    /// Pools never change, and every queue of one has been added.
+    pub fn follow(&mut self, plan: &Plan, id_of: impl Fn(&str) -> QueueId) {
+        for pool in plan.pools.iter().skip(self.pools.len()) {
+            for (name, _) in &pool.queues {
+                self.queues[id_of(name)].pool = Some(self.pools.len());
+            }
+            self.pools.push(PoolRoom::new(pool, &id_of));
+        }
         for queue in &mut self.queues {
             let concurrency = plan.queues.get(&*queue.name).filter(|_| !plan.quiet);
             queue.concurrency = concurrency.map_or(0, |limit| limit.get());
@@ -97,7 +110,9 @@ impl Room {
     /// How many jobs a queue may fetch beside the `load` that it has, up to `most`. A grant above 0
     /// lasts until [`fetched`](Self::fetched).
     pub fn grant(&mut self, queue: QueueId, load: usize, most: usize) -> Result<usize, GateClosed> {
-        let wanted = self.concurrency(queue).saturating_sub(load).min(most);
+        let appetite = self.concurrency(queue).saturating_sub(load).min(most);
+        let wanted =
+            self.pool(queue).map_or(appetite, |pool| pool.share(queue, Need { load, appetite }));
         if wanted == 0 {
             return Ok(0);
         }
@@ -108,8 +123,24 @@ impl Room {
         let granted = self.ask_gates(queue, wanted)?;
         if granted > 0 {
             self.budget.begin_fetch();
+            self.pool(queue).into_iter().for_each(|pool| pool.charge(queue, granted));
         }
         Ok(granted)
+    }
+
+    /// Notes a queue's load, and whether it may have jobs to fetch. Gives the queues of its pool that
+    /// should ask again.
+    pub fn note_need(&mut self, queue: QueueId, load: usize, is_hungry: bool) -> Vec<QueueId> {
+        let appetite = if is_hungry { self.concurrency(queue).saturating_sub(load) } else { 0 };
+        self.pool(queue).map(|pool| pool.note(queue, Need { load, appetite })).unwrap_or_default()
+    }
+
+    pub fn is_pooled(&self, queue: QueueId) -> bool {
+        self.queues[queue].pool.is_some()
+    }
+
+    fn pool(&mut self, queue: QueueId) -> Option<&mut PoolRoom> {
+        self.pools.get_mut(self.queues[queue].pool?)
     }
 
     fn allows_a_fetch(&self) -> bool {
@@ -154,7 +185,8 @@ impl Room {
     }
 
     /// Ends a grant, of which so many jobs are about to run. Gives the queues that should ask again.
-    pub fn fetched(&mut self, queue: QueueId, starting: usize) -> Vec<QueueId> {
+    pub fn fetched(&mut self, queue: QueueId, granted: usize, starting: usize) -> Vec<QueueId> {
+        self.pool(queue).into_iter().for_each(|pool| pool.refund(queue, granted - starting));
         self.tell(queue, starting, |gate| gate.started());
         let was_gated = self.gated_fetch.take_if(|fetching| *fetching == queue).is_some();
         if was_gated { std::mem::take(&mut self.waiting) } else { Vec::new() }

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::launcher::{Launcher, launch};
 use super::task::Running;
 use super::{Action, Budget, Event, Exit, Notice, QueueId, Runner};
-use crate::store::{Backoff, Exchange, Exchanged, Lane, Slot, Watcher};
+use crate::store::{Backoff, Exchange, Exchanged, Lane, Rest, Slot, Watcher};
 use crate::wire::Payload;
 use crate::worker::app::Gates;
 use crate::worker::node::Node;
@@ -166,7 +166,7 @@ impl Shell {
                     self.calls.push(answer.map(move |it| Some(Event::Answered(lane, it))).boxed());
                 }
                 Action::Abort(ticket) => _ = aborted.insert(ticket),
-                Action::Watch(id, queue) => self.watch(id, &queue),
+                Action::Watch(id, queue, known) => self.watch(id, &queue, known),
                 Action::Unwatch(id) => _ = self.watches.remove(&id),
                 Action::Reclaim(lanes) => {
                     let task = tokio::spawn(reclaim(Arc::clone(node), lanes));
@@ -194,13 +194,13 @@ impl Shell {
         }
     }
 
-    fn watch(&mut self, id: QueueId, queue: &str) {
+    fn watch(&mut self, id: QueueId, queue: &str, known: Option<Rest>) {
         let kept = self.watches.remove(&id).map(|(watcher, _)| watcher);
         let watcher = kept.unwrap_or_else(|| self.node.store.watcher(queue));
         let unwatched = CancellationToken::new();
         self.watches.insert(id, (Arc::clone(&watcher), unwatched.clone().drop_guard()));
         let wait = async move {
-            Restarter::new("watcher").attempt(wait_for_a_job(&*watcher)).await;
+            Restarter::new("watcher").attempt(wait_for_a_job(&*watcher, known)).await;
             Event::Arrived(id)
         };
         self.calls.push(unwatched.run_until_cancelled_owned(wait).boxed());
@@ -314,8 +314,8 @@ async fn reclaim(node: Arc<Node>, lanes: Vec<(Lane, u64)>) {
 
 /// Waits until the queue holds a job. Where the store refuses to watch it, as for a key of another
 /// type, this becomes a poll.
-async fn wait_for_a_job(watcher: &dyn Watcher) {
-    if let Err(error) = watcher.wait().await {
+async fn wait_for_a_job(watcher: &dyn Watcher, known: Option<Rest>) {
+    if let Err(error) = watcher.wait(known).await {
         tracing::debug!(event = "queue_polling", %error, "can't wait for jobs; polling");
         sleep(Duration::from_millis(fastrand::u64(150..350))).await;
     }

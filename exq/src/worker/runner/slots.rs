@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use crate::store::Slot;
+use crate::store::{Effect, Slot, Start};
+use crate::wire::{Route, Timestamp};
 
 pub(super) struct HeldJob {
     /// As the store has it.
@@ -11,9 +12,17 @@ pub(super) struct HeldJob {
     as_fetched: Option<Bytes>,
     pub stage: Stage,
     pub cancelled: bool,
+    /// When its fetch was counted toward a rate, if it was.
+    pub rated_at: Option<Timestamp>,
 }
 
 impl HeldJob {
+    /// Gives the rates back the start of a job that won't run.
+    pub fn refund(&self, queue: &str) -> Option<Effect> {
+        let (time, route) = (self.rated_at?, Route::of(&self.payload).unwrap_or_default());
+        Some(Effect::Refund(Start { queue: queue.to_owned(), partition: route.partition, time }))
+    }
+
     pub fn bytes(&self) -> usize {
         self.payload.len() + self.as_fetched.as_ref().map_or(0, Bytes::len)
     }
@@ -57,7 +66,8 @@ impl Slots {
     }
 
     pub fn fill(&mut self, slot: Slot, payload: Bytes) {
-        let job = HeldJob { payload, as_fetched: None, stage: Stage::Starting, cancelled: false };
+        let (as_fetched, cancelled, rated_at) = Default::default();
+        let job = HeldJob { payload, as_fetched, stage: Stage::Starting, cancelled, rated_at };
         self.replace(slot, Some(job));
     }
 

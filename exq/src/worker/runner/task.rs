@@ -106,8 +106,12 @@ impl Reporter<'_> {
                 return self.exit = Exit::Unnamed(job.named().to_bytes().into());
             }
             Ok(job) => {
-                let (result, fate) =
-                    self.node.executor.run(&queue, &payload, &job, &self.activity).await;
+                let executor = &self.node.executor;
+                let found = executor.look_up(&job);
+                if let Some(fate) = executor.reroute(&queue, &found) {
+                    return self.exit = Exit::Rerouted(fate.into());
+                }
+                let (result, fate) = executor.run(&queue, &payload, found, &self.activity).await;
                 (fate, !matches!(result, Ok(Outcome::Done | Outcome::Snooze(_))))
             }
             Err(reason) => {

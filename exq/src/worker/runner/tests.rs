@@ -4,9 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::*;
-use crate::Gate;
-use crate::store::{Destination, Effect, End, Fetched, LONGEST_HOLD, PAGE_BYTES, Supply, Unlock};
-use crate::wire::Payload;
+use crate::store::{
+    Destination, Effect, End, Fetched, LONGEST_HOLD, PAGE_BYTES, Start, Supply, Unlock,
+};
+use crate::wire::{Payload, Timestamp};
+use crate::{Gate, Pool};
 
 /// A runner, and what it has asked for that is still open.
 struct Bench {
@@ -47,7 +49,7 @@ impl Bench {
 
     fn plan(&mut self, queues: &[(&str, usize)]) {
         let queues = queues.iter().map(|&(name, limit)| (name.to_owned(), limit.into())).collect();
-        self.tell([Event::Planned(Plan { queues, quiet: false })]);
+        self.tell([Event::Planned(Plan { queues, ..Plan::default() })]);
     }
 
     fn tell(&mut self, events: impl IntoIterator<Item = Event>) {
@@ -60,7 +62,9 @@ impl Bench {
                 }
                 Action::Start { ticket, payload, .. } => self.running.push_back((ticket, payload)),
                 Action::Abort(ticket) => self.aborted.push(ticket),
-                Action::Watch(queue, _) => assert!(self.watched.insert(queue)),
+                Action::Watch(queue, _, known) => {
+                    assert!(self.watched.insert(queue) || known.is_some())
+                }
                 Action::Unwatch(queue) => _ = self.watched.remove(&queue),
                 Action::Reclaim(lanes) => self.reclaimed = lanes,
                 Action::Log(..) => {}
@@ -346,4 +350,144 @@ fn a_blocked_runtime_fetches_nothing_but_records_results() {
     assert_eq!((&recorded.done, recorded.want, bench.sent.len()), (&vec![0], 0, 0));
     bench.tell([Event::Blocked(false)]);
     assert_eq!(bench.wants(), [1]);
+}
+
+#[test]
+fn a_queue_whose_partitions_rest_is_watched_and_asked_again_only_when_the_first_rest_ends() {
+    let mut bench = Bench::serving(&[("q", 4)]);
+    let hour = Duration::from_hours(1);
+    let rest = |until| Supply::Resting(Rest { until, holds_plain: false });
+    bench.answer(&[], rest(Timestamp::default().plus(hour)));
+    assert!(bench.sent.is_empty() && bench.watched.contains(&0));
+    assert_eq!(bench.wait_for_timer(), hour);
+
+    bench.answer(&[], rest(Timestamp::MAX));
+    assert_eq!((bench.wants(), bench.runner.next_wake()), (vec![], None));
+    bench.arrive(0);
+    assert_eq!(bench.wants(), [2]);
+}
+
+#[test]
+fn a_job_that_is_rerouted_gives_back_its_start_and_is_not_counted() {
+    let mut bench = Bench::serving(&[("q", 2)]);
+    let jobs = vec![job("a").into()];
+    bench.reply(Exchanged::Done(Fetched { jobs, is_rated: true, ..nothing_fetched() }));
+    bench.exit([Exit::Rerouted(Fate::put_back("q").into())]);
+    let sent = bench.answer(&[], Supply::Drained);
+    let start = Start { queue: "q".into(), partition: String::new(), time: Timestamp::default() };
+    assert_eq!(sent.fates[0].1.effects, [Effect::Refund(start)]);
+    assert_eq!(sent.tally.processed, 0);
+}
+
+/// A pool's runner, on a store in which each queue has so many jobs.
+struct Pooled {
+    bench: Bench,
+    size: usize,
+    waiting: BTreeMap<String, usize>,
+    /// The queue of each job that has started, in order.
+    starts: String,
+}
+
+impl Pooled {
+    fn new(pool: Pool, caps: &[(&str, usize)], waiting: &[(&str, usize)]) -> Self {
+        let (mut bench, size) = (Bench::serving(&[]), pool.concurrency.get());
+        let own = pool.queues.iter().map(|(name, _)| (&**name, size)).chain(caps.iter().copied());
+        let queues = own.map(|(name, cap)| (name.to_owned(), cap.into())).collect();
+        bench.tell([Event::Planned(Plan { queues, pools: vec![pool], quiet: false })]);
+        let waiting = waiting.iter().map(|&(name, jobs)| (name.to_owned(), jobs)).collect();
+        let mut pooled = Self { bench, size, waiting, starts: String::new() };
+        pooled.settle();
+        pooled
+    }
+
+    fn settle(&mut self) {
+        while let Some((_, exchange)) = self.bench.sent.front().cloned() {
+            let asked: usize = self.bench.wants().iter().sum();
+            assert!(self.bench.running.len() + asked <= self.size, "a fetch has no room");
+            let queue = &*exchange.lane.queue;
+            let waiting = self.waiting.entry(queue.to_owned()).or_default();
+            let count = exchange.want.min(*waiting);
+            *waiting -= count;
+            self.starts += &queue.repeat(count);
+            let supply = if count < exchange.want { Supply::Drained } else { Supply::More };
+            self.bench.answer(&vec![queue; count], supply);
+        }
+    }
+
+    /// Ends so many jobs, one at a time, and gives the starts that follow.
+    fn finish(&mut self, jobs: usize) -> String {
+        self.starts.clear();
+        for _ in 0..jobs {
+            self.bench.exit([Exit::Done]);
+            self.settle();
+        }
+        self.starts.clone()
+    }
+
+    fn add(&mut self, queue: &str, jobs: usize) {
+        self.waiting.insert(queue.to_owned(), jobs);
+        self.bench.arrive(self.bench.runner.by_name[queue]);
+        self.settle();
+    }
+}
+
+fn counts<const N: usize>(starts: &str, queues: [char; N]) -> [usize; N] {
+    queues.map(|queue| starts.matches(queue).count())
+}
+
+#[test]
+fn a_strict_pool_gives_a_queue_only_what_those_before_it_leave() {
+    let mut pool = Pooled::new(Pool::strict(4, ["b", "a"]), &[], &[("b", 6), ("a", 99)]);
+    assert_eq!(pool.starts, "bbbb");
+    assert_eq!(pool.finish(6), "bbaaaa");
+    pool.add("b", 3);
+    assert_eq!(pool.finish(5), "bbbaa");
+}
+
+#[test]
+fn a_weighted_pool_starts_jobs_in_the_ratio_of_the_weights_at_any_size() {
+    for size in [1, 2, 20, 1000] {
+        let full = [("a", 9999), ("b", 9999), ("c", 9999)];
+        let mut pool = Pooled::new(Pool::weighted(size, [("a", 3), ("b", 1)]), &[], &full);
+        assert_eq!(pool.bench.running.len(), size);
+        let [a, b] = counts(&pool.finish(400), ['a', 'b']);
+        assert!(a.abs_diff(300) <= 1 && a + b == 400, "{a} to {b} in a pool of {size}");
+
+        let mut pool = Pooled::new(Pool::weighted(size, full.map(|(it, _)| (it, 1))), &[], &full);
+        assert_eq!(counts(&pool.finish(300), ['a', 'b', 'c']), [100; 3], "a pool of {size}");
+    }
+}
+
+#[test]
+fn an_idle_pool_watches_every_queue_and_its_lightest_can_use_every_slot() {
+    let mut pool = Pooled::new(Pool::weighted(10, [("a", 1000), ("b", 1)]), &[], &[]);
+    assert_eq!((pool.bench.watched.len(), pool.bench.runner.next_wake()), (2, None));
+    pool.add("b", 999);
+    assert_eq!(pool.bench.running.len(), 10);
+}
+
+#[test]
+fn a_queue_saves_up_no_starts_while_it_is_empty() {
+    let mut pool = Pooled::new(Pool::weighted(4, [("a", 1), ("b", 1)]), &[], &[("a", 999)]);
+    pool.finish(500);
+    pool.add("b", 999);
+    let [a, b] = counts(&pool.finish(20), ['a', 'b']);
+    assert!(a.abs_diff(b) <= 2, "{a} to {b}");
+}
+
+#[test]
+fn a_queues_own_concurrency_caps_it_and_the_rest_goes_to_the_others() {
+    let pool = Pooled::new(Pool::strict(10, ["a", "b"]), &[("a", 3)], &[("a", 99), ("b", 99)]);
+    assert_eq!(counts(&pool.starts, ['a', 'b']), [3, 7]);
+}
+
+#[test]
+fn a_queue_that_is_limited_or_behind_a_closed_gate_leaves_its_slots_to_the_next() {
+    let gate: Arc<dyn Gate> = Arc::new(|| false);
+    let mut bench = Bench::gated(&[], Gates::from([("a".to_owned(), vec![gate])]));
+    let queues = ["a", "b", "c"].map(|name| (name.to_owned(), 1.into())).into();
+    let pools = vec![Pool::strict(1, ["a", "b", "c"])];
+    bench.tell([Event::Planned(Plan { queues, pools, quiet: false })]);
+    assert_eq!(&*bench.answer(&[], Supply::Limited(LONGEST_HOLD)).lane.queue, "b");
+    assert_eq!(&*bench.answer(&["job"], Supply::More).lane.queue, "c");
 }

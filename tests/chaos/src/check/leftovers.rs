@@ -4,8 +4,15 @@ use super::history::History;
 use crate::remains::Key;
 
 /// These may stay for good.
-const LASTING: &[&str] =
-    &["queues", "queue:ticks", "dead", "stat:processed", "stat:failed", "xq:format"];
+const LASTING: &[&str] = &[
+    "queues",
+    "queue:ticks",
+    "dead",
+    "stat:processed",
+    "stat:failed",
+    "xq:format",
+    "xq:routed:dead",
+];
 /// Keys that begin like this may stay until they expire.
 const EXPIRING: &[&str] = &[
     "stat:processed:",
@@ -30,8 +37,12 @@ fn may_stay(Key { name, expires, fields }: &Key) -> bool {
     // A challenge may be sent to a process just as it leaves.
     let is_signal = name.ends_with("-signals");
     let is_batch = name.starts_with("xq:batch") && !name.ends_with(":pending");
-    let may_expire =
-        is_batch || is_tombstone || is_signal || EXPIRING.iter().any(|key| name.starts_with(key));
+    let is_rate = name.starts_with("xq:partition:") && name.ends_with(":starts");
+    let may_expire = is_rate
+        || is_batch
+        || is_tombstone
+        || is_signal
+        || EXPIRING.iter().any(|key| name.starts_with(key));
     if *expires { may_expire } else { LASTING.contains(&name.as_str()) }
 }
 

@@ -6,6 +6,7 @@ mod jobs;
 mod leftovers;
 mod limits;
 mod locks;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod ticks;
@@ -30,6 +31,9 @@ const RULES: &[(&str, Rule)] = &[
     ("too many at once", limits::too_many_at_once),
     ("too many starts", limits::too_many_starts),
     ("fetched while paused", limits::fetched_while_paused),
+    ("out of order", tenants::out_of_order),
+    ("sequence overlapped", tenants::overlapping),
+    ("unfair", tenants::unfair),
     ("callback missed", batches::missed),
     ("callback unearned", batches::unearned),
     ("callback early", batches::early),

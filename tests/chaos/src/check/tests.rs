@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::history::ALLOWANCE;
+use super::tenants::TURN;
 use super::workers::{MOST_CONNECTIONS, MOST_HELD, MOST_MEMORY, slots};
 use super::{Boot, Exit, History};
 use crate::batches::Callback;
@@ -14,7 +15,7 @@ use crate::producer::Answer::{self, Accepted, Conflict, Refused, Unconfirmed};
 use crate::producer::Offer;
 use crate::remains::{Dead, Key, Remains, Tick};
 use crate::usage::Usage;
-use crate::workload::{LIMITED, Lock, MOST_RUNNING, MOST_STARTS, Spec};
+use crate::workload::{FLOODED, FLOODER, LIMITED, Lock, MOST_RUNNING, MOST_STARTS, Spec, TENANTS};
 
 const NOTHING: [&str; 0] = [];
 
@@ -358,4 +359,60 @@ fn only_a_job_that_was_fetched_before_a_pause_may_start_in_it() {
     assert_eq!(paused(1100, 50), ["fetched while paused"]);
     assert_eq!(paused(1100, 200), NOTHING);
     assert_eq!(paused(2100, 200), NOTHING);
+}
+
+#[test]
+fn a_sequence_runs_in_order_and_one_job_at_a_time() {
+    let two = |sent, partition| {
+        let spec = Spec { sequence: Some(1), ..Spec::default() };
+        let record = Record::default().offer(0, Accepted, spec);
+        record.offer(sent, Accepted, Spec { partition, ..spec }).worker(Exit::Stopped)
+    };
+    assert_eq!(two(5, None).run(0, 1, 10, Done).run(1, 1, 30, Done).broken(), NOTHING);
+    assert_eq!(two(5, Some(1)).run(1, 1, 10, Done).run(0, 1, 15, Done).broken(), NOTHING);
+    for sent in [0, 5] {
+        assert_eq!(
+            two(sent, None).run(1, 1, 10, Done).run(0, 1, 30, Done).broken(),
+            ["out of order"]
+        );
+    }
+    let retried = two(5, None).run(0, 1, 10, Failed).run(1, 1, 30, Done).run(0, 2, 500, Done);
+    assert_eq!(retried.broken(), ["out of order"]);
+    // The calls overlapped, so either job may be first.
+    assert_eq!(
+        two(1, None).run(1, 1, 10, Done).run(0, 1, 15, Done).broken(),
+        ["sequence overlapped"]
+    );
+}
+
+#[test]
+fn each_partition_has_a_limit_of_its_own() {
+    let crowd = |partitions| {
+        let jobs = 0..=MOST_RUNNING as u64;
+        let spec =
+            |id| Spec { queue: TENANTS, partition: Some(id % partitions), ..Spec::default() };
+        let record = jobs.clone().fold(Record::default(), |it, id| it.offer(0, Accepted, spec(id)));
+        jobs.fold(record.worker(Exit::Stopped), |it, id| it.run(id, 1, 5 + id, Done)).broken()
+    };
+    assert_eq!((crowd(2), crowd(1)), (vec![], vec!["too many at once"]));
+}
+
+#[test]
+fn a_lone_job_waits_for_one_turn_of_a_flood() {
+    let behind = |ahead: u64| {
+        let spec = |id| Spec {
+            queue: FLOODED,
+            partition: Some(if id < ahead { FLOODER } else { id }),
+            ..Spec::default()
+        };
+        let record = (0..=ahead).fold(Record::default(), |it, id| it.offer(0, Accepted, spec(id)));
+        let run = |record: Record, id| {
+            let time = 100 + id * 20;
+            (0..=ALLOWANCE)
+                .fold(record, |it, _| it.entry(time, Entry::Pulse))
+                .run(id, 1, time, Done)
+        };
+        (0..=ahead).fold(record.worker(Exit::Stopped), run).broken()
+    };
+    assert_eq!((behind(TURN as u64), behind(TURN as u64 + 1)), (vec![], vec!["unfair"]));
 }

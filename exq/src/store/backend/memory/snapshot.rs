@@ -25,6 +25,11 @@ impl Snapshot {
         self.0.lanes.len() + self.0.orphans.len()
     }
 
+    /// The sequences that have a first job.
+    pub fn sequences(&self) -> usize {
+        self.0.queues.all().map(|backlog| backlog.sequences()).sum()
+    }
+
     /// Every job that is not dead.
     pub fn unfinished_jobs(&self) -> usize {
         let State { queues, scheduled, retries, lanes, orphans, .. } = &self.0;

@@ -176,7 +176,9 @@ fn next_batch(unsent: &mut VecDeque<Caller>) -> Vec<Caller> {
 /// job has any.
 fn may_pass_alone(batch: &[Caller], error: &Error) -> bool {
     match error {
-        Error::Refused { .. } => true,
+        Error::Refused { .. } | Error::UpgradeUnfinished { .. } | Error::UnknownFormat { .. } => {
+            true
+        }
         Error::OutOfMemory { .. } => batch.iter().flat_map(|it| &it.jobs).any(|it| it.is_from_job),
         _ => false,
     }

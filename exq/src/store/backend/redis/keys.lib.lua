@@ -29,6 +29,28 @@ function keys.rules(queue) return prefix .. 'xq:rules:' .. queue end
 function keys.starts(queue) return prefix .. 'xq:starts:' .. queue end
 function keys.line(queue) return prefix .. 'xq:turns:' .. queue end
 
+-- The sets that routed jobs have in place of `schedule`, `retry` and `dead`, and `held`.
+function keys.routed(set) return prefix .. 'xq:routed:' .. set end
+
+-- The keys of which any one means that a queue is more than its plain list.
+function keys.turns(queue)
+  return prefix .. 'xq:rotation:' .. queue, prefix .. 'xq:pauses:' .. queue, prefix .. 'xq:overrides:' .. queue
+end
+
+-- The keys of a queue's partitions. `part` is a priority, `starts`, `firsts` or `sequences`.
+function keys.backlog(queue)
+  local names = {
+    partitions = prefix .. 'xq:partitions:' .. queue,
+    sizes = prefix .. 'xq:sizes:' .. queue,
+    ages = prefix .. 'xq:ages:' .. queue,
+    ended = prefix .. 'xq:ended:' .. queue,
+  }
+  names.rotation, names.pauses, names.overrides = keys.turns(queue)
+  function names.part(partition, part) return prefix .. 'xq:partition:' .. queue .. ':' .. partition .. ':' .. part end
+  function names.sequence(partition, name) return prefix .. 'xq:sequence:' .. queue .. ':' .. partition .. ':' .. name end
+  return names
+end
+
 -- The declarations in force on a topic, which is `rules:QUEUE`, `schedule:NAME` or `retention`.
 function keys.topic(topic) return prefix .. 'xq:' .. topic end
 

@@ -1,7 +1,7 @@
 //! The name of every key that Rust spells. `keys.lib.lua` has those that scripts spell, and
 //! `docs/redis-keys.md` describes them all.
 
-use crate::store::{Period, Place};
+use crate::store::Period;
 
 /// Key names under one namespace.
 #[derive(Clone, Debug)]
@@ -38,13 +38,8 @@ impl Keys {
         self.named("queue:", queue)
     }
 
-    pub fn place(&self, place: &Place) -> String {
-        match place {
-            Place::Queue(queue) => self.queue(queue),
-            Place::Scheduled => self.named("schedule", ""),
-            Place::Retry => self.named("retry", ""),
-            Place::Dead => self.named("dead", ""),
-        }
+    pub fn rotation(&self, queue: &str) -> String {
+        self.named("xq:rotation:", queue)
     }
 
     /// What the keys of Exq's backup lists begin with.

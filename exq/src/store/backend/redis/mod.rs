@@ -16,7 +16,7 @@ pub(crate) use connection::Verification;
 pub(crate) use connection::{PerRuntime, Tracker, Tracking};
 pub(crate) use packing::MOST_ARGUMENTS;
 pub(crate) use queries::PIPELINE;
-pub(crate) use script::{Call, FORMAT, Library, PAGES, Script};
+pub(crate) use script::{COUNTS, Call, FORMAT, Library, PAGES, Script, UPGRADE};
 pub(crate) use server::{BLOCK, Blocking, Server, Side};
 
 use crate::Result;

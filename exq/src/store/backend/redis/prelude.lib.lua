@@ -58,6 +58,9 @@ local function error_of(reply)
   return type(reply) == 'table' and reply.err
 end
 
+-- The message of what Lua's pcall has caught.
+local function problem_of(caught) return error_of(caught) or tostring(caught) end
+
 -- Ends the script with an error, if a function has answered with a problem.
 local function must(problem)
   if problem then error({ err = problem }) end

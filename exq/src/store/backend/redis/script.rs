@@ -16,6 +16,8 @@ static KEYS: Library = Library::new(include_str!("keys.lib.lua"), &[]);
 static PRELUDE: Library = Library::new(include_str!("prelude.lib.lua"), &[&KEYS]);
 /// Left out where a script writes only the peers' keys, or lets a worker end its work.
 pub(crate) static FORMAT: Library = Library::new(include_str!("format.lib.lua"), &[]);
+pub(crate) static UPGRADE: Library = Library::new(include_str!("upgrade.lib.lua"), &[]);
+pub(crate) static COUNTS: Library = Library::new(include_str!("counts.lib.lua"), &[]);
 pub(crate) static PAGES: Library = Library::new(include_str!("pages.lib.lua"), &[]);
 
 /// A `.lib.lua` file. Its locals are in scope in each script or library that needs it. The

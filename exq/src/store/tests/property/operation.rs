@@ -8,12 +8,14 @@ use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::Limit;
-use crate::store::{Destination, Due, End, Place};
+use crate::store::{Adjustment, Destination, Due, End, Part, Place};
+use crate::{Limit, Priority};
 
 pub const QUEUES: [&str; 2] = ["q", "other"];
 pub const OWNERS: [&str; 3] = ["u", "v", "w"];
 pub const TOKENS: [&str; 2] = ["x", "y"];
+pub const PARTITIONS: [&str; 3] = ["", "a", "b:é"];
+pub const SEQUENCES: [&str; 2] = ["s", "t"];
 pub const SLOTS: usize = 4;
 
 type Name = &'static str;
@@ -66,6 +68,8 @@ pub enum Operation {
         kept: Vec<bool>,
     },
     Pause(Name, bool),
+    Adjust(Name, Adjustment),
+    Forget(Name),
     Fence {
         owner: Name,
         why: usize,
@@ -86,6 +90,15 @@ pub struct Draft {
     pub queue: Name,
     pub due: Due,
     pub lock: Option<(Name, Duration)>,
+    pub route: Option<RouteDraft>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RouteDraft {
+    pub partition: Name,
+    pub priority: Priority,
+    /// With whether the job holds it when dead.
+    pub sequence: Option<(Name, bool)>,
 }
 
 #[derive(Clone, Debug)]
@@ -109,12 +122,28 @@ pub fn places() -> Vec<Place> {
     queues.into_iter().chain([Place::Scheduled, Place::Retry, Place::Dead]).collect()
 }
 
+/// Only the first queue has routed jobs.
+pub fn routed_places() -> Vec<Place> {
+    let parts = Priority::ALL
+        .map(Part::Priority)
+        .into_iter()
+        .chain(SEQUENCES.map(|it| Part::Sequence(it.into())));
+    let lists = |part: Part| {
+        PARTITIONS.map(|name| Place::Routed {
+            queue: QUEUES[0].into(),
+            partition: name.into(),
+            part: part.clone(),
+        })
+    };
+    parts.flat_map(lists).collect()
+}
+
 impl Operation {
     /// A lane for each owner, and a backlog for them to share.
     pub fn opening() -> Vec<Self> {
         let join = |owner| Self::Join { owner, mortal: true, limits: Vec::new() };
         let lanes = OWNERS.map(|owner| [join(owner), Self::OpenLane { owner, queue: QUEUES[0] }]);
-        let backlog = vec![Draft { queue: QUEUES[0], due: Due::Now, lock: None }; 12];
+        let backlog = vec![Draft { queue: QUEUES[0], due: Due::Now, lock: None, route: None }; 12];
         lanes.into_iter().flatten().chain([Self::Enqueue(backlog)]).collect()
     }
 }
@@ -122,16 +151,21 @@ impl Operation {
 pub fn operations() -> impl Strategy<Value = Operation> {
     use Operation::*;
     let (owner, lane) = (|| select(&OWNERS), || 0..5_usize);
-    let limits = vec(limits(), 0..3);
+    let declared =
+        (limits(), any::<bool>()).prop_map(|(it, each)| if each { it.per_partition() } else { it });
+    let limits = vec(declared, 0..3);
     prop_oneof![
         6 => select(&[1, 1, 1, 2, 4, 6, 6, 9, 61, 90_000, 700_000]).prop_map(Wait),
-        5 => vec(drafts(), 0..6).prop_map(Enqueue),
+        8 => vec(drafts(), 0..6).prop_map(Enqueue),
         1 => vec(drafts(), 0..3).prop_map(Batch),
-        2 => (select(places()), ends(), 0..3_usize, 0..7_usize)
+        3 => (select(routed_places()), ends()).prop_map(|(place, from)| Read { place, from, skip: 0, limit: 5 }),
+        3 => (select(&PARTITIONS), adjustments()).prop_map(|(name, how)| Adjust(name, how)),
+        1 => queues().prop_map(Forget),
+        3 => (select(places()), ends(), 0..3_usize, 0..7_usize)
             .prop_map(|(place, from, skip, limit)| Read { place, from, skip, limit }),
         4 => (owner(), [0..2_usize, 0..2_usize], periods())
             .prop_map(|(scheduler, skips, longest_wait)| Look { scheduler, skips, longest_wait }),
-        3 => (0..7_usize, moves()).prop_map(|(entry, to)| Transfer(entry, to)),
+        5 => (0..7_usize, moves()).prop_map(|(entry, to)| Transfer(entry, to)),
         3 => (owner(), any::<bool>(), limits)
             .prop_map(|(owner, mortal, limits)| Join { owner, mortal, limits }),
         1 => (owner(), any::<bool>()).prop_map(|(owner, is_stopping)| Beat { owner, is_stopping }),
@@ -174,7 +208,21 @@ fn limits() -> impl Strategy<Value = Limit> {
 fn drafts() -> impl Strategy<Value = Draft> {
     let due = prop_oneof![4 => Just(Due::Now), 1 => periods().prop_map(Due::In)];
     let lock = option::weighted(0.3, (select(&TOKENS), periods()));
-    (queues(), due, lock).prop_map(|(queue, due, lock)| Draft { queue, due, lock })
+    let sequence = option::of((select(&SEQUENCES), any::<bool>()));
+    let route = (select(&PARTITIONS), select(&Priority::ALL), sequence)
+        .prop_map(|(partition, priority, sequence)| RouteDraft { partition, priority, sequence });
+    (queues(), due, lock, option::weighted(0.7, route)).prop_map(|(queue, due, lock, route)| {
+        Draft { queue, due, lock, route: route.filter(|_| queue == QUEUES[0]) }
+    })
+}
+
+fn adjustments() -> impl Strategy<Value = Adjustment> {
+    prop_oneof![
+        1 => Just(Adjustment::Pause),
+        1 => periods().prop_map(Adjustment::Hold),
+        2 => Just(Adjustment::Resume),
+        2 => vec(limits(), 0..3).prop_map(Adjustment::Limits),
+    ]
 }
 
 fn moves() -> impl Strategy<Value = FateDraft> {

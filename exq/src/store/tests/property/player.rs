@@ -5,21 +5,24 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::operation::{Change, Draft, FateDraft, Operation, QUEUES, SLOTS, TOKENS, places};
+use super::operation::{
+    Change, Draft, FateDraft, Operation, PARTITIONS, QUEUES, RouteDraft, SLOTS, TOKENS, places,
+    routed_places,
+};
 use crate::Limit;
 use crate::store::tests::support::*;
 use crate::store::{
     Advance, BatchStep, Beat, Callbacks, Declaration, Destination, DueJobs, Effect, Entry,
     Exchange, Exchanged, Fate, Fence, Grown, Lane, Lock, Look, Member, Moved, NewJob, Opening,
-    Orphan, Owner, Period, Place, Pulse, Slot, Stored, Supply, Tally, Topic,
+    Orphan, Owner, Period, Pick, Place, Pulse, Slot, Stored, Supply, Tally, Topic,
 };
-use crate::wire::Timestamp;
+use crate::wire::{Route, Sequence, Ticket, Timestamp};
 
 const LEASE: Duration = Duration::from_secs(8);
 /// Marks the end of an owner's signals, so that reading them never blocks.
 const END: &str = "END";
 
-/// A payload is its job's number, and a `'` for each rewrite.
+/// A payload is its job's route if it has one, its number, and a `'` for each rewrite.
 pub struct Player {
     store: Subject,
     issued: u32,
@@ -33,7 +36,8 @@ pub struct Player {
 }
 
 fn jid(payload: &[u8]) -> String {
-    String::from_utf8_lossy(payload).trim_end_matches('\'').to_owned()
+    let text = String::from_utf8_lossy(payload);
+    text.rsplit(',').next().unwrap().trim_end_matches('\'').to_owned()
 }
 
 fn rewritten(payload: &[u8]) -> Bytes {
@@ -59,6 +63,9 @@ fn describe_answer(mut answer: Exchanged) -> String {
         fetched.is_rated &= !fetched.jobs.is_empty();
         if let Supply::Limited(wait) = &mut fetched.supply {
             *wait = Duration::from_millis(millis(*wait) as u64);
+        }
+        if let Supply::Resting(rest) = &mut fetched.supply {
+            rest.until = far(0).plus(Duration::from_millis(time(rest.until) as u64));
         }
     }
     format!("{answer:?}")
@@ -131,6 +138,10 @@ impl Player {
             Operation::Pause(queue, paused) => {
                 store.set_paused(queue, *paused).await.unwrap().to_string()
             }
+            Operation::Adjust(partition, how) => {
+                store.adjust(QUEUES[0], partition, how.clone()).await.unwrap().to_string()
+            }
+            Operation::Forget(queue) => format!("{:?}", store.forget_queue(queue).await),
             Operation::Fence { owner, why } => {
                 let seen = store.deadline(owner).await.unwrap_or_default();
                 let whys = [
@@ -167,10 +178,22 @@ impl Player {
     }
 
     fn jobs(&mut self, drafts: &[Draft]) -> Vec<NewJob> {
-        let new = |Draft { queue, due, lock }: &Draft| {
+        let new = |Draft { queue, due, lock, route }: &Draft| {
             self.issued += 1;
             let lock = lock.map(|(token, period)| Lock { token: token.into(), period });
-            NewJob { queue: (*queue).into(), due: *due, lock, ..job(self.issued.to_string()) }
+            let jid = self.issued.to_string();
+            let opening = route.as_ref().map(|RouteDraft { partition, priority, sequence }| {
+                let ticket = Ticket::from_encoded(&format!("0.{jid}"));
+                let sequence = sequence.map(|(name, holds)| Sequence {
+                    queue: (*queue).into(),
+                    name: name.into(),
+                    ticket,
+                    holds,
+                });
+                Route { partition: (*partition).into(), priority: *priority, sequence }.opening()
+            });
+            let payload = opening.unwrap_or_default() + &jid;
+            NewJob { queue: (*queue).into(), due: *due, lock, payload, ..job(jid) }
         };
         drafts.iter().map(new).collect()
     }
@@ -194,7 +217,12 @@ impl Player {
             self.members.get(&jid).map(|id| Member { batch: id.clone(), jid: jid.clone() });
         let unlock = unlocks.map(|token| Effect::Unlock(unlock(token, &jid)));
         Fate {
-            destination: destination.clone(),
+            destination: match destination {
+                Destination::Queue(_, end) if Route::of(payload).is_some() => {
+                    Destination::Queue(QUEUES[0].into(), *end)
+                }
+                other => other.clone(),
+            },
             rewritten: rewrites.then(|| rewritten(payload)),
             effects: unlock.into_iter().chain(member.map(Effect::TellBatch)).collect(),
         }
@@ -256,6 +284,7 @@ impl Player {
                 Change::Succeed => {
                     let fate = self.fate(payload, &success);
                     next.done.push(*slot);
+                    next.routes.extend(routes([payload]));
                     next.effects.extend(fate.effects.clone());
                     finished.push((payload, fate));
                 }
@@ -305,7 +334,7 @@ impl Player {
     /// Describes all that is stored, and checks that each job is there exactly once.
     async fn census(&self) -> String {
         let (store, mut found, mut text) = (&self.store, Vec::new(), String::new());
-        for place in places() {
+        for place in places().into_iter().chain(routed_places()) {
             let entries = store.entries(&place).await;
             found.extend(entries.iter().map(|entry| jid(&entry.payload)));
             text += &format!("{place:?}: {:?}\n", describe(&entries));
@@ -323,7 +352,20 @@ impl Player {
             let counts = batch.map(|it| (it.total, it.pending, it.failed, it.expires_at.map(time)));
             text += &format!("{id}: {counts:?}\n");
         }
-        let queues = store.queues().await.unwrap().into_iter().map(|it| (it.name, it.size));
+        for name in PARTITIONS {
+            let it =
+                store.partitions(QUEUES[0], Pick::Named(name.into()), 1).await.unwrap().remove(0);
+            let times = [it.rests_until, it.paused_until].map(|until| until.map(time));
+            text += &format!(
+                "{name}: {:?}\n",
+                (it.by_priority, it.plain, it.behind, it.running, times, it.own_limits)
+            );
+            for it in store.sequences(QUEUES[0], name, 0, 9).await.unwrap() {
+                text += &format!("{:?}\n", (it.name, it.behind, it.first_jid, it.is_held));
+            }
+        }
+        let queues =
+            store.queues().await.unwrap().into_iter().map(|it| (it.name, it.size, it.partitions));
         text + &format!(
             "{:?}",
             (Vec::from_iter(queues), store.tallies(&[Period::Ever]).await.unwrap())

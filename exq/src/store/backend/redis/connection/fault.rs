@@ -5,6 +5,7 @@ use std::fmt::Display;
 use redis::ServerError;
 
 use crate::Error;
+use crate::error::Setback;
 
 /// An [`Error`] that doesn't know its address yet. The variants mean the same.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -22,6 +23,8 @@ pub(super) enum Fault {
     Refused(String),
     #[error("its data is in format {0}")]
     UnknownFormat(String),
+    #[error("the worker {0} is of an earlier release")]
+    UpgradeUnfinished(String),
 }
 
 impl Fault {
@@ -32,6 +35,7 @@ impl Fault {
         match error.code() {
             "OOM" => Self::OutOfMemory,
             "EXQFORMAT" => Self::UnknownFormat(detail.to_owned()),
+            "EXQUPGRADE" => Self::UpgradeUnfinished(detail.to_owned()),
             "ASK" | "TRYAGAIN" => {
                 Self::Unavailable(format!("the namespace is moving to another shard ({text})"))
             }
@@ -73,7 +77,7 @@ impl Fault {
             Self::TooManyClients(cause) => Self::TooManyClients(format!("{server}: {cause}")),
             Self::Unconfirmed(cause) => Self::Unconfirmed(format!("{server}: {cause}")),
             Self::Refused(cause) => Self::Refused(format!("{server}: {cause}")),
-            Self::OutOfMemory | Self::UnknownFormat(_) => self,
+            Self::OutOfMemory | Self::UnknownFormat(_) | Self::UpgradeUnfinished(_) => self,
         }
     }
 
@@ -102,6 +106,9 @@ impl Fault {
             Self::OutOfMemory => Error::out_of_memory(address),
             Self::Refused(cause) => Error::Refused { address, cause },
             Self::UnknownFormat(format) => Error::UnknownFormat { address, format },
+            Self::UpgradeUnfinished(process) => {
+                Error::UpgradeUnfinished { address, process, source: Setback }
+            }
         }
     }
 }

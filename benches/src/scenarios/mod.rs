@@ -1,6 +1,8 @@
 //! What is compared, and the targets.
 
-use exq_bench_subject::{Body, Order, Sizes, Tuning};
+mod tenants;
+
+use exq_bench_subject::{Body, Order, Sizes, Tenants, Tuning};
 
 use crate::report::Against::{Baseline, BestPeer, Loop, Nothing};
 use crate::report::Metric::{self, *};
@@ -44,8 +46,15 @@ pub struct Case {
 #[derive(Clone, Copy)]
 pub enum Method {
     Drain,
-    Enqueue { tasks: usize, batch: u64 },
+    Enqueue {
+        tasks: usize,
+        batch: u64,
+    },
     Latency,
+    /// The latency of many tenants' jobs, beside one tenant's backlog of the case's size.
+    Neighbours,
+    /// A few seconds of a backlog that its tenants' rates hold back.
+    Throttled,
     Idle,
     Hold,
     Build,
@@ -129,9 +138,14 @@ pub fn all() -> Vec<Scenario> {
         processes("growth-schedulers", "More schedulers", 100_000, |o| o.scheduled = true),
         payloads(sized(4_000, "jobs of 100 KB")),
         mixed_sizes(),
+        tenants::drain(),
+        tenants::neighbours(),
+        tenants::throttled(),
+        tenants::more_partitions(),
         build(),
         sweep("sweep", "The peers' settings, beside Redis", false),
         sweep("sweep-remote", "The peers' settings, 1 ms away", true),
+        tenants::sweep(),
     ]
 }
 
@@ -139,7 +153,9 @@ impl Scenario {
     /// Follows each of exq's running cases with the same case on the release.
     pub fn pair_with_release(&mut self) {
         let pair = |case: &Case| {
-            let runs = case.subject.kind == Kind::Exq && !matches!(case.method, Method::Build);
+            let runs = case.subject.kind == Kind::Exq
+                && case.order.tenants == Tenants::None
+                && !matches!(case.method, Method::Build);
             [Some(case.clone()), runs.then(|| Case { subject: &RELEASED, ..case.clone() })]
         };
         self.cases = self.cases.iter().flat_map(pair).flatten().collect();
