@@ -5,7 +5,7 @@ read_globals = { 'redis', 'cjson', 'cmsgpack', 'KEYS', 'ARGV' }
 
 for name in ([[
   keys now now_text after next_arg next_number next_range has_args args_read UNPACK_STEP call_on error_of must
-  FORMAT PAGE_JOBS PAGE_BYTES
+  PAGE_JOBS PAGE_BYTES stored_format obstacle_to_routes raise_format problem_of
   place place_all take removals
   read_effects apply_effects read_fate read_slot_fates set_of apply apply_to_slots conclude_fates
   receipt_key earlier_reply with_receipt expect read_jobs store_jobs
@@ -15,6 +15,10 @@ for name in ([[
   read_overdraft overdraw repay repay_slots
   lane_size close_lane describe_owners overdue_owners set_declared leave_signal
   ration account refund_start read_tally count_runs
+  parse_route route_of new_stamp backlog_of save_backlogs nudge take_turns wake_partitions expect_route end_routed_run
+  join_sequence shorten_sequence pass_on leave_sequence
+  limits_of allowance no_limits add_rule count_starts room_in_rate note_starts count_running LONGEST_HOLD
+  shelf_of shelves_of count_until read_shelves shelves_until read_place count_of measure
 ]]):gmatch('%S+') do
   read_globals[#read_globals + 1] = name
 end

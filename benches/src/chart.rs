@@ -28,7 +28,7 @@ pub fn draw(metric: Metric, rows: &[Row]) -> String {
         let (colour, weight) = match case.subject.kind {
             Kind::Exq => ("#e8702a", "bold"),
             Kind::Loop => ("#a0a8b0", "normal"),
-            Kind::Released | Kind::Crate | Kind::Sidekiq => ("#4c94d8", "normal"),
+            Kind::Released | Kind::Crate | Kind::Sidekiq | Kind::Node => ("#4c94d8", "normal"),
         };
         let top = ROW * (index + 1);
         let (middle, baseline) = (top + 9, top + 14);

@@ -109,7 +109,7 @@ impl Enqueue {
     /// Puts the job in the partition with this name, of at most 1,024 bytes. A queue's partitions
     /// take turns, and can each have [limits](crate::Limit::per_partition).
     ///
-    /// It replaces the job's `partition_by`. The empty name is that of the jobs that have none.
+    /// It replaces the job's `partition_by`, unless it is empty.
     pub fn partition(self, name: impl Display) -> Self {
         self.with(|request| request.routing.partition = Some(name.to_string()))
     }

@@ -28,6 +28,12 @@ impl Spec {
 }
 
 impl Routing {
+    /// What the producer of a job outside a sequence has chosen. It may not have known the class.
+    pub fn chosen(Route { partition, priority, .. }: Route) -> Self {
+        let priority = Some(priority).filter(|priority| *priority != Priority::Normal);
+        Self { partition: Some(partition), priority, ..Self::default() }
+    }
+
     /// `None` for a plain job. A job whose attribute is routed always has a route, or a worker would
     /// take it for a peer's and give it one.
     pub fn route(
@@ -39,7 +45,8 @@ impl Routing {
         now: Timestamp,
     ) -> Result<Option<Route>, String> {
         let by = |indexes: fn(&Spec) -> &[usize]| spec.and_then(|it| name_from(args, indexes(it)));
-        let partition = self.partition.or_else(|| by(|spec| spec.partition_by)).unwrap_or_default();
+        let partition = self.partition.filter(|name| !name.is_empty());
+        let partition = partition.or_else(|| by(|spec| spec.partition_by)).unwrap_or_default();
         let sequence = self.sequence.or_else(|| by(|spec| spec.ordered_by));
         let priority = self.priority.or(spec.map(|spec| spec.priority)).unwrap_or_default();
         if self.holds == Some(true)

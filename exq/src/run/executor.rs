@@ -21,7 +21,7 @@ use crate::clock::Clock;
 use crate::job::{Failure, Routing};
 use crate::store::{Backoff, Fate, Store};
 use crate::telemetry::RunWatch;
-use crate::wire::{ClassAndArgs, Payload};
+use crate::wire::{ClassAndArgs, Payload, Route};
 use crate::{Outcome, Result};
 
 /// How long after its timeout a job that is still running is reported as overdue.
@@ -68,7 +68,7 @@ impl Executor {
         Found { job, registration: self.registry.find(&call.class), call }
     }
 
-    /// The fate, in place of a run, of a job that lacks the route that its class declares.
+    /// The fate, in place of a run, of a job that lacks some of the route that its class declares.
     pub fn reroute(
         &self,
         queue: &str,
@@ -76,11 +76,20 @@ impl Executor {
     ) -> Option<Fate> {
         let spec = registration.map(|it| it.spec).filter(|spec| spec.is_routed())?;
         let settings = &self.environment.client.backend().ok()?.settings;
-        if job.route().is_some() || settings.resque_queues.iter().any(|name| name == queue) {
+        let given = job.route();
+        let is_final = given.as_ref().is_some_and(|route| {
+            route.sequence.is_some() || (spec.ordered_by.is_empty() && !route.partition.is_empty())
+        });
+        if is_final || settings.resque_queues.iter().any(|name| name == queue) {
             return None;
         }
-        let now = self.clock.now();
-        match Routing::default().route(Some(spec), &call.args, queue, &job.jid()?, now) {
+        let (chosen, now) = (given.clone().map(Routing::chosen), self.clock.now());
+        let adds_nothing = |route: &Route| {
+            route.sequence.is_none()
+                && given.as_ref().is_some_and(|it| it.partition == route.partition)
+        };
+        match chosen.unwrap_or_default().route(Some(spec), &call.args, queue, &job.jid()?, now) {
+            Ok(Some(route)) if adds_nothing(&route) => None,
             Ok(route) => Some(fates::routed(job, queue, route?)),
             Err(why) => {
                 Some(fates::buried(job, queue, &Problem::own("InvalidArguments", why), now))

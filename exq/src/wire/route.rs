@@ -4,9 +4,10 @@
 //!
 //! ```text
 //! {"exq_route":"PARTITION:PRIORITY",…
-//! {"exq_route":"PARTITION:PRIORITY:QUEUE:SEQUENCE:TICKET:pass",…    or `hold` at the end
+//! {"exq_route":"PARTITION:QUEUE:SEQUENCE:TICKET:pass:PRIORITY",…    or `hold` for `pass`
 //! ```
 //!
+//! The priority is last, since a set orders jobs that are due together by their bytes.
 //! Names are percent-encoded, there and in keys, so none holds a colon, a quote or a brace.
 
 use std::fmt;
@@ -87,7 +88,7 @@ pub(crate) struct Sequence {
 
 /// Tells a job from the others of its sequence, since jids may repeat: `TIME-RANDOM.JID`.
 ///
-/// A set orders jobs that are due together by their bytes, so the time keeps them as they were made.
+/// The time keeps jobs that are due together in the order in which they were made.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket(String);
 
@@ -116,7 +117,7 @@ impl Route {
 
     pub fn parse(text: &str) -> Option<Self> {
         let parts: Vec<_> = text.split(':').collect();
-        let [partition, priority, ref rest @ ..] = parts[..] else { return None };
+        let [partition, ref rest @ .., priority] = parts[..] else { return None };
         let sequence = match *rest {
             [queue, name, ticket, at_death] => Some(Sequence {
                 queue: decode_name(queue),
@@ -149,10 +150,12 @@ impl Route {
 
 impl fmt::Display for Route {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", encode_name(&self.partition), self.priority)?;
-        let Some(Sequence { queue, name, ticket, holds }) = &self.sequence else { return Ok(()) };
-        let [queue, name, ticket] = [queue, name, &ticket.0].map(|text| encode_name(text));
-        write!(f, ":{queue}:{name}:{ticket}:{}", if *holds { "hold" } else { "pass" })
+        write!(f, "{}:", encode_name(&self.partition))?;
+        if let Some(Sequence { queue, name, ticket, holds }) = &self.sequence {
+            let [queue, name, ticket] = [queue, name, &ticket.0].map(|text| encode_name(text));
+            write!(f, "{queue}:{name}:{ticket}:{}:", if *holds { "hold" } else { "pass" })?;
+        }
+        self.priority.fmt(f)
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a user sees of turns, order, priorities and pools.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use exq::{Limit, Pool, Priority, Schedule};
@@ -136,6 +138,35 @@ async fn a_peers_job_is_placed_by_its_class_and_uses_no_rate_or_attempt() {
 }
 
 #[tokio::test]
+async fn a_raw_job_with_one_option_gets_the_rest_from_its_class_and_counts_as_skipped() {
+    struct Counting(Arc<AtomicUsize>);
+    impl exq::Gate for Counting {
+        fn admit(&self, wanted: usize) -> usize {
+            wanted
+        }
+
+        fn skipped(&self) {
+            self.0.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    on_both_stores(async |url| {
+        let (Rig { mut app, client, log }, skips) = (Rig::new(url), Arc::<AtomicUsize>::default());
+        app.gate("hooks", Counting(Arc::clone(&skips)));
+        let tenant = client.api().partition("hooks", 1);
+        tenant.pause().await.unwrap();
+        hook(&client, 1, "a").await.unwrap();
+        let raw = client.enqueue_raw("Deliver", (1, "7", "b")).queue("hooks");
+        raw.priority(Priority::High).await.unwrap();
+        let _workers = app.start().await.unwrap();
+        eventually_async("its place", async || tenant.status().await.unwrap().behind == 1).await;
+        tenant.resume().await.unwrap();
+        assert_eq!((log.after(2).await, skips.load(Ordering::Relaxed)), ("a b".into(), 1));
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn unique_jobs_batches_and_schedules_combine_with_partitions() {
     on_both_stores(async |url| {
         let Rig { mut app, client, log } = Rig::new(url);
@@ -210,4 +241,9 @@ async fn a_pool_lifts_the_default_concurrency_and_the_setting_replaces_the_codes
     assert_eq!(served(config().queue("extra", 7)), "extra=7");
     assert_eq!(served(config().pools([Pool::strict(9, ["hooks"])])), "default=2 hooks=9");
     assert_eq!(served(config().pools([])), "default=2 hooks=2");
+
+    let Rig { mut app, .. } = Rig::with(config().url("memory://").concurrency(2));
+    app.handle().subscribe("extra", 2).unwrap();
+    app.pool(Pool::strict(50, ["extra"]));
+    assert_eq!(app.handle().subscriptions()["extra"].to_string(), "2");
 }

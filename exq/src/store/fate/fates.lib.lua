@@ -70,7 +70,7 @@ local function apply(fate, payload)
   local route = route_of(arriving)
   -- A peer's job that would get a route snoozes without one, until the last 0.1 worker has gone.
   if route and not route_of(payload) and obstacle_to_routes() then
-    action, target, arriving, route = 'schedule', 5, arriving:gsub('^{.-",', '{'), nil
+    action, target, arriving, route = 'schedule', 5, arriving:gsub('^{"exq_route":"[^"]*",', '{'), nil
   end
   local problem = write(action, target, arriving, route)
   if problem then return action .. ' ' .. target .. ': ' .. problem end

@@ -47,7 +47,9 @@ local function occupy(route)
   raise_format()
   local backlog = backlog_of(queue)
   backlog.count_running(route, 1)
-  if route.sequence then redis.call('HSETNX', backlog.key.part(route.partition, 'firsts'), route.sequence, route.ticket) end
+  if route.sequence then
+    redis.call('HSETNX', backlog.key.part(route.partition, 'firsts'), route.sequence, route.ticket)
+  end
 end
 
 local bytes, problem = 0, nil

@@ -108,7 +108,9 @@ local function work_out(share, fields, routed)
   local backlog = redis.call('LLEN', keys.queue(queue)) + routed
 
   local room, hold = 0, LONGEST_HOLD
-  if backlog > 0 then room, hold = find_room(queue, keys.starts(queue), limits.running, limits.rates, share.finished) end
+  if backlog > 0 then
+    room, hold = find_room(queue, keys.starts(queue), limits.running, limits.rates, share.finished)
+  end
   room = math.min(room, backlog)
   local own = room > 0 and serve_line(queue, room, want > 0 and share.owner) or 0
   share.rates, share.each = limits.rates, limits.each

@@ -26,7 +26,8 @@ local function open_backlog(queue)
   function self.takeable(it) return it.high + it.normal + it.low + it.plain end
 
   local function parse(name, record)
-    local high, normal, low, behind, running, side = (record or '0 0 0 0 0 0'):match('(%d+) (%d+) (%d+) (%d+) (%d+) (%d)')
+    record = record or '0 0 0 0 0 0'
+    local high, normal, low, behind, running, side = record:match('(%d+) (%d+) (%d+) (%d+) (%d+) (%d)')
     local it = {
       name = name, high = high + 0, normal = normal + 0, low = low + 0, behind = behind + 0, running = running + 0,
       is_plains_turn = side == '1',
@@ -93,7 +94,7 @@ local function open_backlog(queue)
 
   function self.save()
     local records, forgotten, sizes, begun, emptied, scores, woken, idle = {}, {}, {}, {}, {}, {}, {}, {}
-    local waiting, running = 0, 0
+    local waiting, running, may_lose_nudge = 0, 0, false
     for _, it in ipairs(changed) do
       local name, size = it.name, size_of(it)
       if size + it.running > 0 then
@@ -108,6 +109,7 @@ local function open_backlog(queue)
       end
       if self.takeable(it) == 0 then
         add(idle, name)
+        may_lose_nudge = may_lose_nudge or name == ''
       elseif it.score then
         add(scores, it.score, name)
       elseif it.woken then
@@ -119,6 +121,7 @@ local function open_backlog(queue)
 
     write('HSET', key.partitions, records)
     write('ZREM', key.rotation, idle)
+    if may_lose_nudge and redis.call('EXISTS', key.ended) == 1 then nudge(queue) end
     write('ZADD', key.rotation, scores)
     write('ZADD', key.rotation, woken, 'LT')
     write('HDEL', key.partitions, forgotten)

@@ -4,7 +4,8 @@
 -- Reply: for each, {name, stamp, how many jobs wait, the entry in `firsts`}
 
 local key, partition, stamp, limit = keys.backlog(next_arg()), next_arg(), next_arg(), next_number()
-local flat = redis.call('ZRANGEBYSCORE', key.part(partition, 'sequences'), '(' .. stamp, '+inf', 'WITHSCORES', 'LIMIT', 0, limit)
+local index = key.part(partition, 'sequences')
+local flat = redis.call('ZRANGEBYSCORE', index, '(' .. stamp, '+inf', 'WITHSCORES', 'LIMIT', 0, limit)
 
 local rows = {}
 for i = 1, #flat, 2 do

@@ -11,9 +11,9 @@ use crate::{Limit, Result};
 
 pub(crate) static NUDGE: Library = Library::new(include_str!("nudge.lib.lua"), &[]);
 static ROUTE: Library = Library::new(include_str!("route.lib.lua"), &[]);
-static BACKLOG: Library = Library::new(include_str!("backlog.lib.lua"), &[&ROUTE]);
+static BACKLOG: Library = Library::new(include_str!("backlog.lib.lua"), &[&ROUTE, &NUDGE]);
 pub(crate) static SEQUENCES: Library =
-    Library::new(include_str!("sequences.lib.lua"), &[&BACKLOG, &NUDGE, &PAGES]);
+    Library::new(include_str!("sequences.lib.lua"), &[&BACKLOG, &PAGES]);
 static ALLOWANCE: Library = Library::new(include_str!("allowance.lib.lua"), &[&LIMITS]);
 pub(crate) static TURNS: Library =
     Library::new(include_str!("turns.lib.lua"), &[&SEQUENCES, &ALLOWANCE]);

@@ -1,7 +1,7 @@
 -- Reads routes, which wire/route.rs describes. Names stay encoded, but for a sequence's queue.
 
 local function parse_route(text)
-  local partition, priority, rest = text:match('^([^:]*):([^:]*)(.*)$')
+  local partition, rest, priority = text:match('^([^:]*)(.*):([^:]*)$')
   if priority ~= 'normal' and priority ~= 'high' and priority ~= 'low' then return nil end
   local queue, sequence, ticket, at_death = rest:match('^:([^:]*):([^:]*):([^:]*):([^:]*)$')
   return {

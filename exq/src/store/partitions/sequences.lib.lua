@@ -57,7 +57,9 @@ local function pass_on(queue, partition, sequence)
 
   passed_bytes = passed_bytes + #payload
   -- A job whose list can't be written waits in a set, from which the scheduler keeps trying.
-  if not pcall(backlog.push, 'LPUSH', route, payload) then redis.call('ZADD', keys.routed('schedule'), now(), payload) end
+  if not pcall(backlog.push, 'LPUSH', route, payload) then
+    redis.call('ZADD', keys.routed('schedule'), now(), payload)
+  end
   redis.call('HSET', firsts, sequence, route.ticket)
   shorten_sequence(queue, partition, sequence, 1)
   return true

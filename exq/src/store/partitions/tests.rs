@@ -24,6 +24,9 @@ on_both_stores![
     plain_jobs_and_unnamed_ordered_ones_alternate,
     a_partition_at_its_concurrency_rests_until_one_of_its_jobs_leaves_a_slot,
     jobs_without_a_partition_are_limited_as_one,
+    jobs_without_a_partition_rest_for_as_long_as_their_rate_says,
+    priority_never_reorders_a_sequence_that_falls_due_at_once,
+    deleting_first_jobs_leaves_no_sequence_stuck,
     a_dead_owners_jobs_count_until_they_are_back,
     a_restored_lane_counts_toward_its_partitions_and_sequences,
     a_partition_at_its_rate_rests_until_it_has_room,
@@ -169,6 +172,45 @@ async fn jobs_without_a_partition_are_limited_as_one(store: Subject) {
     store.add(["a1", "a2"].map(of)).await;
     assert_eq!(w.get(0, 9).await, "a1 a2");
     assert_eq!(w.get(1, 9).await, "z");
+
+    // Routed jobs without a partition go on as soon as there is room, too.
+    let low = |id| routed(id, &Route { priority: Priority::Low, ..Route::default() });
+    store.add(["1", "2", "3"].map(low)).await;
+    assert_eq!([w.get(0, 9).await, w.get(4, 9).await, w.get(1, 9).await], ["", "1 2", "3"]);
+}
+
+async fn jobs_without_a_partition_rest_for_as_long_as_their_rate_says(store: Subject) {
+    let mut w = Worker::join(&store, "w", &[Limit::rate(1, HOUR).per_partition()]).await;
+    store.push(["x", "y"]).await;
+    assert_eq!(w.get(0, 9).await, "x");
+    let rests_until = store.partition("").await.rests_until.unwrap();
+    assert!(rests_until > crate::clock::Clock::SYSTEM.now().plus(HOUR / 2));
+}
+
+async fn priority_never_reorders_a_sequence_that_falls_due_at_once(store: Subject) {
+    let at_once = |(id, priority): (&str, _)| {
+        let route = Route { priority, ..Route::of(ordered(id).payload.as_bytes()).unwrap() };
+        NewJob { due: Due::At(far(1)), ..routed(id, &route) }
+    };
+    store.add([("1", Priority::Normal), ("2", Priority::High)].map(at_once)).await;
+    assert_eq!(ids(&store.jobs(&Place::Scheduled).await), "1 2");
+}
+
+async fn deleting_first_jobs_leaves_no_sequence_stuck(store: Subject) {
+    let mut w = Worker::join(&store, "w", &[]).await;
+    let large = |name| {
+        let job = in_sequence("", name, false, &format!("{name}2"));
+        let padding = format!("\"{}\":0,\"id\"", "x".repeat(PAGE_BYTES));
+        let payload = job.payload.replace("\"id\"", &padding);
+        [in_sequence("", name, false, "1"), NewJob { payload, ..job }]
+    };
+    store.add(["s", "t"].into_iter().flat_map(large)).await;
+    assert_eq!(w.get(0, 9).await, "1 1");
+    w.swap(2, 0).await;
+    let part = Part::Priority(Priority::Normal);
+    let normal = Place::Routed { queue: "q".into(), partition: String::new(), part };
+    store.move_first(&normal, Destination::Dropped).await;
+    assert_eq!(w.get(0, 9).await, "t2");
 }
 
 async fn a_dead_owners_jobs_count_until_they_are_back(store: Subject) {
@@ -514,7 +556,8 @@ async fn while_a_0_1_worker_is_registered_no_job_gets_a_route() {
 
     store.push([r#"{"id":"a1"}"#]).await;
     w.get(0, 1).await;
-    assert_eq!(w.end(rewriting(of("a1").payload, to_queue("q", End::Back)), 1).await.problem, None);
+    let rerouted = routed("a1", &Route { partition: ",42".into(), ..Route::default() }).payload;
+    assert_eq!(w.end(rewriting(rerouted, to_queue("q", End::Back)), 1).await.problem, None);
     assert_eq!(store.jobs(&Place::Scheduled).await, [r#"{"id":"a1"}"#]);
     assert_eq!(redis.query::<String>(&["GET", "exq:xq:format"]), "1");
 

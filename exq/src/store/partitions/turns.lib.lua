@@ -17,10 +17,11 @@ local function wake_partitions(queue)
     local page = redis.call('ZSCAN', key.rotation, cursor, 'COUNT', PAGE_JOBS / 2)
     for i = 1, #page[2], 2 do due[#due + 1] = page[2][i] end
     cursor = page[1] ~= '0' and page[1]
-    if cursor then redis.call('HSET', key.partitions, ':review', cursor) else redis.call('HDEL', key.partitions, ':review') end
+    redis.call('HDEL', key.partitions, ':review')
+    if cursor then redis.call('HSET', key.partitions, ':review', cursor) end
   end
   -- Nobody says when the plain list fills, or when one of its jobs ends.
-  if redis.call('EXISTS', keys.queue(queue)) == 1 then due[#due + 1] = '' end
+  if redis.call('ZSCORE', key.rotation, '') or redis.call('EXISTS', keys.queue(queue)) == 1 then due[#due + 1] = '' end
   for _, it in ipairs(backlog.load(due)) do backlog.wake(backlog.change(it.name)) end
   backlog.save()
 
@@ -80,7 +81,7 @@ local function take_turns(pop, queue, share, taken)
     local room, rests_until = allowance(it.limits, it.paused_until, running, starts)
     backlog.change(it.name)
     if room == 0 then
-      it.score = is_named and rests_until or math.min(rests_until, now() + LONGEST_HOLD)
+      it.score = not is_named and rests_until == math.huge and now() + LONGEST_HOLD or rests_until
       return false
     end
     local count = pop_jobs(it, math.min(room, turn, want - #jobs))
@@ -100,7 +101,8 @@ local function take_turns(pop, queue, share, taken)
     local names = redis.call('ZRANGEBYSCORE', key.rotation, '-inf', '(0', 'LIMIT', read, math.ceil(count))
     read, is_all_read = read + #names, #names < count
     if #names == 0 then return {} end
-    local pauses, overrides = redis.call('ZMSCORE', key.pauses, unpack(names)), redis.call('HMGET', key.overrides, unpack(names))
+    local pauses = redis.call('ZMSCORE', key.pauses, unpack(names))
+    local overrides = redis.call('HMGET', key.overrides, unpack(names))
     local ready = backlog.load(names)
     for i, it in ipairs(ready) do
       it.paused_until, it.limits = tonumber(pauses[i]) or 0, limits_of(share.each or no_limits(), overrides[i])

@@ -32,8 +32,7 @@ impl State {
             backlog.rotation.range((Standing::Resting(Timestamp::default()), String::new())..);
         let due = resting.take_while(|(standing, _)| *standing <= Standing::Resting(last));
         // Nobody says when the plain list fills, or when one of its jobs ends.
-        let unnamed = (!backlog.plain.is_empty()).then(String::new);
-        for name in Vec::from_iter(due.map(|(_, name)| name.clone()).chain(unnamed)) {
+        for name in Vec::from_iter(due.map(|(_, name)| name.clone()).chain([String::new()])) {
             backlog.wake(&name);
             backlog.tidy(&name);
         }
@@ -86,8 +85,9 @@ impl State {
                     backlog.send_to_back(&name);
                 }
                 Err(until) => {
-                    let latest = if name.is_empty() { now.plus(LONGEST_HOLD) } else { until };
-                    backlog.stand(&name, Some(Standing::Resting(until.min(latest))));
+                    let needs_a_look = name.is_empty() && until == Timestamp::MAX;
+                    let until = if needs_a_look { now.plus(LONGEST_HOLD) } else { until };
+                    backlog.stand(&name, Some(Standing::Resting(until)));
                 }
             }
             backlog.tidy(&name);

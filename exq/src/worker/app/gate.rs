@@ -26,6 +26,8 @@
 ///     fn failed(&self) {
 ///         self.0.fetch_add(1, Relaxed);
 ///     }
+///
+///     fn skipped(&self) {}
 /// }
 /// ```
 pub trait Gate: Send + Sync + 'static {
@@ -44,6 +46,12 @@ pub trait Gate: Send + Sync + 'static {
 
     /// A job has failed, panicked, timed out, been discarded or been cut short.
     fn failed(&self) {}
+
+    /// A job has gone back to its queue without running, to wait in its partition or sequence. By
+    /// default that counts as a success, so that every job that started has an end.
+    fn skipped(&self) {
+        self.succeeded();
+    }
 }
 
 impl<F: Fn() -> bool + Send + Sync + 'static> Gate for F {

@@ -72,7 +72,10 @@ impl Handle {
         }
         #[cfg(feature = "metrics")]
         crate::telemetry::metrics::label_queue(&queue);
-        self.0.plan.send_modify(|plan| _ = plan.queues.insert(queue, concurrency));
+        self.0.plan.send_modify(|plan| {
+            plan.subscribed.insert(queue.clone());
+            plan.queues.insert(queue, concurrency);
+        });
         Ok(())
     }
 

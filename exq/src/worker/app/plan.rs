@@ -1,6 +1,6 @@
 //! Which queues a process fetches from, and how many jobs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::Settings;
 use crate::run::Registry;
@@ -10,6 +10,8 @@ use crate::{Concurrency, Pool};
 #[derive(Clone, Debug, Default)]
 pub(in crate::worker) struct Plan {
     pub queues: BTreeMap<String, Concurrency>,
+    /// The queues that were given their concurrency by a subscription.
+    pub subscribed: BTreeSet<String>,
     /// Fixed once the workers have started.
     pub pools: Vec<Pool>,
     pub quiet: bool,
@@ -37,8 +39,7 @@ impl Plan {
             let is_free = settings.queues.as_ref().is_none_or(|queues| {
                 queues.iter().any(|queue| queue.name == *name && queue.concurrency.is_none())
             });
-            // Any other concurrency was given by a subscription.
-            if is_free && self.queues.get(name).is_none_or(|own| *own == settings.concurrency) {
+            if is_free && !(self.subscribed.contains(name) && self.queues.contains_key(name)) {
                 self.queues.insert(name.clone(), pool.concurrency);
             }
         }

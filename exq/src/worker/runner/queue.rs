@@ -11,6 +11,7 @@ use super::lane::{EXCHANGE_JOBS, LaneState};
 use super::room::GateClosed;
 use super::slots::Stage;
 use super::{Action, Exit, LaneId, Notice, QueueId, Shared, Ticket};
+use crate::Gate;
 use crate::run::{Problem, blame, fates};
 use crate::store::{Destination, Exchanged, Fate, Fetched, Lane, Slot, Tally};
 use crate::wire::{Payload, Timestamp};
@@ -265,7 +266,12 @@ impl QueueState {
         }
         let failed =
             !matches!(exit, Exit::Done | Exit::Finished { failed: false, .. } | Exit::Rerouted(_));
-        shared.room.ended(ticket, failed);
+        let news: fn(&dyn Gate) = match exit {
+            Exit::Rerouted(_) => |gate| gate.skipped(),
+            _ if failed => |gate| gate.failed(),
+            _ => |gate| gate.succeeded(),
+        };
+        shared.room.ended(ticket, news);
         let Some(index) = self.index_of(ticket.lane) else {
             self.strays.remove(&ticket);
             return;
@@ -312,7 +318,7 @@ impl QueueState {
         let fenced = std::mem::replace(&mut self.lanes[index], fresh);
         for (slot, job) in fenced.slots.iter() {
             match job.stage {
-                Stage::Starting => shared.room.ended(Ticket { lane, slot }, true),
+                Stage::Starting => shared.room.ended(Ticket { lane, slot }, |gate| gate.failed()),
                 Stage::Running => _ = self.strays.insert(Ticket { lane, slot }, job.bytes()),
                 Stage::Ended | Stage::CutOff => {}
             }

@@ -205,16 +205,12 @@ impl Room {
         Ok(())
     }
 
-    /// Notes the end of a job that was counted as starting.
-    pub fn ended(&mut self, ticket: Ticket, failed: bool) {
+    /// Notes the end of a job that was counted as starting, and gives its gates the `news`.
+    pub fn ended(&mut self, ticket: Ticket, news: fn(&dyn Gate)) {
         if let Some((share, _)) = self.turns.remove(&ticket) {
             self.trial_room_used -= share;
         }
-        self.tell(
-            ticket.lane.queue,
-            1,
-            |gate| if failed { gate.failed() } else { gate.succeeded() },
-        );
+        self.tell(ticket.lane.queue, 1, news);
     }
 
     /// Something to log, and the queue that it is about.

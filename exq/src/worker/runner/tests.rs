@@ -393,7 +393,7 @@ impl Pooled {
         let (mut bench, size) = (Bench::serving(&[]), pool.concurrency.get());
         let own = pool.queues.iter().map(|(name, _)| (&**name, size)).chain(caps.iter().copied());
         let queues = own.map(|(name, cap)| (name.to_owned(), cap.into())).collect();
-        bench.tell([Event::Planned(Plan { queues, pools: vec![pool], quiet: false })]);
+        bench.tell([Event::Planned(Plan { queues, pools: vec![pool], ..Plan::default() })]);
         let waiting = waiting.iter().map(|&(name, jobs)| (name.to_owned(), jobs)).collect();
         let mut pooled = Self { bench, size, waiting, starts: String::new() };
         pooled.settle();
@@ -487,7 +487,7 @@ fn a_queue_that_is_limited_or_behind_a_closed_gate_leaves_its_slots_to_the_next(
     let mut bench = Bench::gated(&[], Gates::from([("a".to_owned(), vec![gate])]));
     let queues = ["a", "b", "c"].map(|name| (name.to_owned(), 1.into())).into();
     let pools = vec![Pool::strict(1, ["a", "b", "c"])];
-    bench.tell([Event::Planned(Plan { queues, pools, quiet: false })]);
+    bench.tell([Event::Planned(Plan { queues, pools, ..Plan::default() })]);
     assert_eq!(&*bench.answer(&[], Supply::Limited(LONGEST_HOLD)).lane.queue, "b");
     assert_eq!(&*bench.answer(&["job"], Supply::More).lane.queue, "c");
 }

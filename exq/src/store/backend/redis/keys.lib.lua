@@ -47,7 +47,9 @@ function keys.backlog(queue)
   }
   names.rotation, names.pauses, names.overrides = keys.turns(queue)
   function names.part(partition, part) return prefix .. 'xq:partition:' .. queue .. ':' .. partition .. ':' .. part end
-  function names.sequence(partition, name) return prefix .. 'xq:sequence:' .. queue .. ':' .. partition .. ':' .. name end
+  function names.sequence(partition, name)
+    return prefix .. 'xq:sequence:' .. queue .. ':' .. partition .. ':' .. name
+  end
   return names
 end
 
