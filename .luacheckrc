@@ -6,7 +6,7 @@ read_globals = { 'redis', 'cjson', 'cmsgpack', 'KEYS', 'ARGV' }
 for name in ([[
   keys now now_text after next_arg next_number next_range has_args args_read UNPACK_STEP call_on error_of must
   PAGE_JOBS PAGE_BYTES stored_format obstacle_to_routes raise_format problem_of
-  place place_all take removals
+  on_demand place place_all take take_plain removals
   read_effects apply_effects read_fate read_slot_fates set_of apply apply_to_slots conclude_fates
   receipt_key earlier_reply with_receipt expect read_jobs store_jobs
   take_lock release_lock read_backup

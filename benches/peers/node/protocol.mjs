@@ -1,5 +1,6 @@
 // Node's side of the protocol in subject/src, for jobs that do nothing.
 
+import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 
 /**
@@ -49,10 +50,12 @@ export function perform(id) {
 export async function run(push, work) {
   if (order.role === 'Work') {
     let lines = 0;
-    for await (const _ of createInterface({ input: process.stdin })) {
+    const input = createInterface({ input: process.stdin });
+    input.on('line', () => {
       report();
       if (++lines === 2) work();
-    }
+    });
+    await once(input, 'close');
   } else {
     const { jobs, tasks } = order.role.Produce;
     let next = 0;

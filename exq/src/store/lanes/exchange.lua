@@ -1,8 +1,8 @@
 -- Records a lane's finished jobs and fills its free slots. A repeat changes nothing.
 --
--- ARGV: (fates), lane, exchange number, queue, pop command, want, tally, how many slots are done,
---   count and the done slots followed by the spare ones, count and each rewritten slot with its payload,
---   count and the routes of the done jobs that have one, the effects of the done slots, then any number of: slot, fate
+-- ARGV: lane, exchange number, queue, pop command, want, tally, how many slots are done, count and the done
+--   slots followed by the spare ones, count and each rewritten slot with its payload, whether there is
+--   nothing else to record, (features)
 -- Reply: 'lost', 'fenced', or {jobs, drained, stuck slots, problem, microseconds to hold off or false,
 --   the time, whether the jobs count toward a rate, evictions or false,
 --   false or {the first score in the rotation, whether the plain list has jobs}}
@@ -11,8 +11,7 @@ local id, number = next_arg(), next_number()
 local queue, pop, want, tally = next_arg(), next_arg(), next_number(), read_tally()
 local done, first_slot = next_number(), next_range()
 local first_rewrite, last_rewrite = next_range()
-local first_route, last_route = next_range()
-local effects, fates = read_effects(), read_slot_fates()
+local is_bare = next_arg() == '1'
 
 local lane, last_done = keys.lane(id), first_slot + done - 1
 
@@ -24,7 +23,7 @@ local function repeat_reply()
     if not job then break end
     jobs[i], bytes = job, bytes + #job
   end
-  for _, fate in ipairs(fates) do
+  for _, fate in ipairs(on_demand().fates) do
     if redis.call('HEXISTS', lane, fate.slot) == 1 then stuck[#stuck + 1] = fate.slot end
   end
   return { jobs, 0, stuck, false, false, now_text(), 0, false, false }
@@ -37,18 +36,16 @@ if state and not last then return 'fenced' end
 if not last or number > last + 1 then return 'lost' end
 if number <= last then return repeat_reply() end
 
--- Apply.
-apply_effects(effects, 'done')
-for i = first_route, last_route do end_routed_run(queue, parse_route(ARGV[i])) end
-repay_slots(lane, first_slot, last_done)
-local _, stuck, refusal = apply_to_slots(lane, queue, fates)
-local evicted = conclude_fates()
-
--- Take. Limits are consulted even if nothing is wanted, since freed room must be handed on.
-local share, taken = take(pop, queue, id:match('^(.*):'), want, done)
+-- Apply and take.
+local taken = { jobs = {} }
+if is_bare and redis.call('EXISTS', keys.overdraft, keys.rules(queue), keys.turns(queue)) == 0 then
+  take_plain(pop, queue, want, taken)
+else
+  taken = on_demand().apply_and_take(id, queue, pop, want, first_slot, last_done)
+end
 local jobs = taken.jobs
 
--- Write. No command that can fail may run between `take` and this write, or the jobs would be lost.
+-- Write. No command that can fail may run between the taking and this write, or the jobs would be lost.
 local fields = { 'state', number }
 for i = 1, #jobs do
   fields[2 * i + 1], fields[2 * i + 2] = ARGV[first_slot + i - 1], jobs[i]
@@ -58,11 +55,11 @@ call_on('HDEL', lane, ARGV, first_slot + #jobs, last_done)
 call_on('HSET', lane, ARGV, first_rewrite, last_rewrite)
 
 -- Count.
-local hold = account(share, #jobs) or taken.is_damaged and LONGEST_HOLD or false
-local is_rated = taken.is_rated or share.rates and next(share.rates)
+if taken.count then taken.count() end
 count_runs(tally)
 
 return {
-  jobs, taken.drained and 1 or 0, stuck, taken.problem or share.problem or refusal, hold and math.ceil(hold * 1e6),
-  now_text(), is_rated and 1 or 0, evicted, taken.rest or false,
+  jobs, taken.drained and 1 or 0, taken.stuck or {}, taken.problem or false,
+  taken.hold and math.ceil(taken.hold * 1e6) or false, now_text(), taken.is_rated and 1 or 0, taken.evicted or false,
+  taken.rest or false,
 }

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::store::backend::redis::{Call, Library, PAGES, RedisStore, Script};
 use crate::store::fate::redis::FATES;
 use crate::store::limits::redis::LIMITS;
-use crate::store::queue::redis::{PLACE, TAKE};
+use crate::store::queue::redis::{PLACE, TAKE, TAKE_PLAIN};
 use crate::store::reports::redis::COUNTERS;
 use crate::store::retention::Evicted;
 use crate::store::{End, Exchange, Exchanged, Fetched, Lane, Lanes, Rest, Slot, Supply, next_page};
@@ -19,8 +19,11 @@ use crate::wire::Timestamp;
 
 pub(crate) static LANES: Library = Library::new(include_str!("lanes.lib.lua"), &[]);
 
+static FEATURES: Library =
+    Library::new(include_str!("features.lib.lua"), &[&FATES, &TAKE, &LIMITS]);
+
 static EXCHANGE: Script =
-    Script::writing(include_str!("exchange.lua"), &[&FATES, &TAKE, &LIMITS, &COUNTERS]);
+    Script::writing_in_parts(include_str!("exchange.lua"), &[&TAKE_PLAIN, &COUNTERS], &FEATURES);
 static RESTORE: Script = Script::writing(include_str!("restore.lua"), &[&PLACE, &PAGES]);
 static READ: Script = Script::reading(include_str!("read.lua"), &[&PAGES]);
 
@@ -31,10 +34,11 @@ impl Lanes for RedisStore {
         // A job that is popped without a slot to land in would be lost.
         let want = exchange.offered().count();
         let server = &self.server;
-        let mut call = self.call_with_fates(&EXCHANGE);
+        let mut call = self.call(&EXCHANGE);
         call.arg(lane.id()).arg(number);
         call.arg(&*lane.queue).arg(server.side(&lane.queue, End::Front).pop()).arg(want);
         call.tally(*tally).arg(done.len()).range([done.as_slice(), spare].concat()).slots(rewrites);
+        call.arg(exchange.routes.is_empty() && effects.is_empty() && fates.is_empty()).retention();
 
         Ok(match call.range(&exchange.routes).effects(effects).slot_fates(fates).run().await? {
             Value::BulkString(word) if word == b"lost" => Exchanged::Lost,

@@ -13,7 +13,9 @@ use crate::store::{End, PAGE_JOBS, QueueReport, Queues, Watcher};
 
 pub(crate) static PLACE: Library =
     Library::new(include_str!("place.lib.lua"), &[&UPGRADE, &SEQUENCES]);
-pub(crate) static TAKE: Library = Library::new(include_str!("take.lib.lua"), &[&TURNS]);
+pub(crate) static TAKE_PLAIN: Library = Library::new(include_str!("take_plain.lib.lua"), &[&PAGES]);
+pub(crate) static TAKE: Library =
+    Library::new(include_str!("take.lib.lua"), &[&TAKE_PLAIN, &TURNS]);
 static SIZES: Library = Library::new(include_str!("sizes.lib.lua"), &[&COUNTS]);
 pub(crate) static REMOVE: Library = Library::new(include_str!("remove.lib.lua"), &[&FATES, &PAGES]);
 

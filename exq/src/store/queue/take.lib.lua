@@ -1,19 +1,5 @@
 -- Takes the next jobs of a queue. The caller must put them in slots before anything that can fail.
 
--- Redis can't tell a job's size without reading it, so jobs are popped one at a time.
-local function take_plain(pop, queue, share, taken)
-  local key, call, jobs, bytes = keys.queue(queue), redis.pcall, taken.jobs, 0
-  for i = 1, share.allowed do
-    if bytes >= PAGE_BYTES then break end
-    local job = call(pop, key)
-    if not job or job.err then
-      taken.drained, taken.problem = true, job and job.err
-      break
-    end
-    jobs[i], bytes = job, bytes + #job
-  end
-end
-
 -- Takes at most `want` jobs for an owner, as far as the queue's limits allow, and at most a page. `pop`
 -- is the command for the queue's front, and `finished` slots of the lane are not yet emptied.
 --
@@ -31,7 +17,7 @@ local function take(pop, queue, owner, want, finished)
   local share = ration(queue, owner, want, finished, routed)
   if not has_turns and share.each then attempt(wake_partitions, queue) end
   if not (has_turns or share.each) then
-    take_plain(pop, queue, share, taken)
+    take_plain(pop, queue, share.allowed, taken)
   elseif not taken.is_damaged then
     attempt(take_turns, pop, queue, share, taken)
   end

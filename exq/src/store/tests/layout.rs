@@ -45,7 +45,7 @@ fn only_place_and_take_push_to_a_queue_or_pop_from_one() {
         "partitions/backlog.lib.lua",
         "partitions/turns.lib.lua",
         "queue/place.lib.lua",
-        "queue/take.lib.lua",
+        "queue/take_plain.lib.lua",
     ];
     assert_eq!(files_with("lua", moves_jobs), expected);
 }

@@ -46,6 +46,7 @@ pub(crate) struct Script {
     text: &'static str,
     /// `None` for a script without libraries, not even the prelude.
     needs: Option<&'static [&'static Library]>,
+    on_demand: Option<&'static Library>,
     source: OnceLock<ScriptText>,
     #[cfg(test)]
     on_replaced_clock: OnceLock<ScriptText>,
@@ -82,6 +83,19 @@ impl Script {
         Self::new("no-writes", text, Some(needs))
     }
 
+    /// The same as `writing`, with a function `on_demand()`. Its body is `rest`, after the libraries
+    /// that only `rest` needs. Lua makes a library's functions anew in each call of a script, so a
+    /// call that does without them is much cheaper.
+    pub const fn writing_in_parts(
+        text: &'static str,
+        needs: &'static [&'static Library],
+        rest: &'static Library,
+    ) -> Self {
+        let mut script = Self::writing(text, needs);
+        script.on_demand = Some(rest);
+        script
+    }
+
     const fn new(
         flags: &'static str,
         text: &'static str,
@@ -91,6 +105,7 @@ impl Script {
             flags,
             text,
             needs,
+            on_demand: None,
             source: OnceLock::new(),
             #[cfg(test)]
             on_replaced_clock: OnceLock::new(),
@@ -103,7 +118,14 @@ impl Script {
             [&PRELUDE].iter().chain(needs).for_each(|library| library.list(&mut libraries));
         }
         let mut text = format!("#!lua flags={}\n{preamble}", self.flags);
-        text.extend(libraries.iter().map(|library| library.text).chain([self.text]));
+        text.extend(libraries.iter().map(|library| library.text));
+        if let Some(rest) = self.on_demand {
+            let loaded = libraries.len();
+            rest.list(&mut libraries);
+            let body: String = libraries[loaded..].iter().map(|library| library.text).collect();
+            text += &format!("local function on_demand()\n{body}end\n");
+        }
+        text += self.text;
         ScriptText { hash: redis::Script::new(&text).get_hash().to_owned(), text }
     }
 }
