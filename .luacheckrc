@@ -3,6 +3,8 @@
 std = 'lua51'
 read_globals = { 'redis', 'cjson', 'cmsgpack', 'KEYS', 'ARGV' }
 
+globals = { 'withdrawals' }
+
 for name in ([[
   keys now now_text after next_arg next_number next_range has_args args_read UNPACK_STEP call_on error_of must
   PAGE_JOBS PAGE_BYTES stored_format obstacle_to_routes raise_format problem_of
@@ -18,6 +20,10 @@ for name in ([[
   parse_route route_of new_stamp backlog_of save_backlogs nudge take_turns wake_partitions expect_route end_routed_run
   join_sequence shorten_sequence pass_on leave_sequence
   limits_of allowance no_limits add_rule count_starts room_in_rate note_starts count_running LONGEST_HOLD
+  find_record is_jid_taken create_record read_record has_room_for append locate woken wake child_entry parent_of
+  brood_of finish store_ending withdraw mark_cancelled cancel continue_withdrawals
+  conclude restart close_record steer note_move read_notes write_notes answer_notes cancelled_batches
+  read_items check_items store_items
   shelf_of shelves_of count_until read_shelves shelves_until read_place count_of measure
 ]]):gmatch('%S+') do
   read_globals[#read_globals + 1] = name

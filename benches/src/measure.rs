@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use exq_bench_subject::{Body, Load, Order, Report, Role, Span, Tally, Tenants};
-use exq_harness::Redis;
+use exq_harness::{Postgres, Redis};
 use redis::{Commands, Connection, InfoDict, Value};
 
 use crate::build_cost;
@@ -14,7 +14,7 @@ use crate::child::Child;
 use crate::proxy::Proxy;
 use crate::report::{Figures, Metric};
 use crate::scenarios::{Case, Method};
-use crate::subjects::SCHEDULE_DELAY;
+use crate::subjects::{DBOS, SCHEDULE_DELAY};
 
 const POLL: Duration = Duration::from_millis(25);
 /// For the last acknowledgements to reach Redis, and for a repeated job to show.
@@ -53,21 +53,28 @@ struct Trial<'a> {
     spans: Vec<Span>,
     connection: Connection,
     redis: Redis,
+    postgres: Option<Postgres>,
 }
 
 impl<'a> Trial<'a> {
     fn new(case: &'a Case) -> Result<Self> {
         let slow_log = ["--slowlog-log-slower-than", "500", "--slowlog-max-len", "100000"];
-        let redis = Redis::builder().args(slow_log).start();
+        let redis = Redis::builder().args(slow_log);
+        let redis = if case.syncs { redis.aof() } else { redis }.start();
         let mut connection = redis.connection();
         redis::cmd("PING").exec(&mut connection)?;
-        Ok(Self { case, workers: Vec::new(), spans: Vec::new(), connection, redis })
+        Ok(Self { case, workers: Vec::new(), spans: Vec::new(), connection, redis, postgres: None })
     }
 
     fn drain(mut self, jobs: u64) -> Result<Figures> {
-        self.fill(jobs)?;
         let proxy = self.case.far.then(|| Proxy::start(self.redis.port())).transpose()?;
-        self.boot(&proxy.as_ref().map_or_else(|| self.redis.url(), Proxy::url))?;
+        if *self.case.subject == DBOS {
+            let url = self.postgres.insert(Postgres::start()).url();
+            self.boot_as(Order { url, own_jobs: jobs, ..self.case.order.clone() })?;
+        } else {
+            self.fill(jobs)?;
+            self.boot(&proxy.as_ref().map_or_else(|| self.redis.url(), Proxy::url))?;
+        }
         redis::cmd("SLOWLOG").arg("RESET").exec(&mut self.connection)?;
         let before = (self.redis_cpu()?, self.sum(Child::cpu_seconds)?);
         let report = self.work_through(jobs)?;
@@ -161,12 +168,15 @@ impl<'a> Trial<'a> {
         ]))
     }
 
-    /// How long the jobs that a producer has sent took to start.
+    /// How long the jobs that a producer has sent took to start, or their results to reach it.
     fn waits(&self, sent: &Report) -> Figures {
-        let sent: HashMap<_, _> = sent.spans.iter().map(|span| (span.id, span.from)).collect();
+        let sent: HashMap<_, _> = sent.spans.iter().map(|span| (span.id, span)).collect();
         let started = self.spans.iter().filter(|span| span.id >= WARM_UP);
-        let mut waits: Vec<_> =
-            started.map(|span| span.from.saturating_sub(sent[&span.id])).collect();
+        let wait = |ran: &Span| match self.case.order.body {
+            Body::Answer => sent[&ran.id].to.saturating_sub(ran.to),
+            _ => ran.from.saturating_sub(sent[&ran.id].from),
+        };
+        let mut waits: Vec<_> = started.map(wait).collect();
         waits.sort_unstable();
         let percentile = |rank: usize| waits[(waits.len() * rank).div_ceil(100) - 1] as f64 / 1e3;
         Figures::from([(Metric::Median, percentile(50)), (Metric::Tail, percentile(99))])
@@ -230,7 +240,10 @@ impl<'a> Trial<'a> {
 
     /// Starts the workers' processes. They begin to work, all together, when next asked.
     fn boot(&mut self, url: &str) -> Result<()> {
-        let order = Order { url: url.into(), ..self.case.order.clone() };
+        self.boot_as(Order { url: url.into(), ..self.case.order.clone() })
+    }
+
+    fn boot_as(&mut self, order: Order) -> Result<()> {
         for _ in 0..self.case.processes {
             self.workers.push(Child::spawn(self.case.subject, &order)?);
         }
@@ -263,11 +276,13 @@ impl<'a> Trial<'a> {
             return Ok(());
         }
         let failures = if self.case.order.body == Body::Fail { jobs } else { 0 };
+        // A parent runs twice, beside its three children.
+        let runs = if self.case.order.body == Body::Family { 5 * jobs } else { jobs };
         let start = Instant::now();
         loop {
             let processed: Option<u64> = self.connection.get("exq:stat:processed")?;
             let retries: u64 = self.connection.zcard("exq:retry")?;
-            if (processed, retries) == (Some(jobs), failures) {
+            if (processed, retries) == (Some(runs), failures) {
                 return Ok(());
             }
             ensure!(start.elapsed() < PATIENCE, "Redis has {processed:?} runs, {retries} retries");

@@ -64,7 +64,7 @@ fn manifest(source: &Path) -> Result<String> {
         "workspace = {{}}\n\
          package = {{ name = '{PACKAGE}', edition = '2024' }}\n\
          bin = [{{ name = '{PACKAGE}', path = {main} }}]\n\
-         features.tenants = []\n\
+         features.current = []\n\
          {others}exq.path = {exq}\n"
     ))
 }

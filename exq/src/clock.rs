@@ -18,14 +18,12 @@ impl Clock {
     pub fn now(&self) -> Timestamp {
         self.0.as_ref().map_or_else(|| SystemTime::now().into(), |read| read())
     }
-}
 
-#[cfg(test)]
-impl Clock {
     pub fn replaced_by(read: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         Self(Some(Arc::new(read)))
     }
 
+    #[cfg(test)]
     pub fn is_replaced(&self) -> bool {
         self.0.is_some()
     }

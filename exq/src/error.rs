@@ -154,6 +154,41 @@ pub enum Error {
         cause: Box<Error>,
     },
 
+    /// No job that can be tracked has this jid.
+    #[error(
+        "there is no job {jid:?} to track: the jid or the namespace is wrong, the job keeps no \
+         result, or its result has expired"
+    )]
+    #[non_exhaustive]
+    UnknownJob {
+        /// What was asked for.
+        jid: String,
+    },
+
+    /// A tracked job has ended without a result.
+    #[error("job {jid} {}", ending.with_reason(reason.as_deref()))]
+    #[non_exhaustive]
+    NoResult {
+        /// The job's id.
+        jid: String,
+        /// How it ended.
+        ending: Ending,
+        /// The error that it died of, if it did.
+        reason: Option<String>,
+    },
+
+    /// A job can't take an event. Nothing was changed.
+    #[error("job {jid} can't take the event {name:?}: {why}")]
+    #[non_exhaustive]
+    EventRefused {
+        /// The job's id.
+        jid: String,
+        /// The event's name.
+        name: String,
+        /// Why not.
+        why: EventRefusal,
+    },
+
     /// There is no current client to enqueue with.
     #[error(
         "there is no exq client: use `#[exq::main]`, call `exq::init(config).await?` at start-up, \
@@ -200,6 +235,53 @@ pub enum Error {
         /// The task's own error.
         source: Arc<dyn std::error::Error + Send + Sync>,
     },
+}
+
+/// How a job has ended without succeeding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It had no retries left, gave up, or kept crashing its process.
+    Dead,
+    /// It was cancelled.
+    Cancelled,
+    /// An operator deleted it.
+    Deleted,
+    /// It is a child that was never enqueued, because an equal unique job or a live job with its jid was.
+    Duplicate,
+}
+
+impl Ending {
+    /// What the job did, as the rest of a sentence.
+    pub(crate) fn with_reason(self, reason: Option<&str>) -> String {
+        match (self, reason) {
+            (Self::Dead, Some(reason)) => format!("is dead: {reason}"),
+            (Self::Dead, None) => "is dead".to_owned(),
+            (Self::Cancelled, _) => "was cancelled".to_owned(),
+            (Self::Deleted, _) => "was deleted".to_owned(),
+            (Self::Duplicate, holder) => {
+                format!("was refused as a duplicate of {}", holder.unwrap_or("another job"))
+            }
+        }
+    }
+}
+
+/// Why a job can't take an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EventRefusal {
+    /// The name has had its one event.
+    #[error("it has had one of that name")]
+    Repeated,
+    /// The job's wait for it has timed out.
+    #[error("its wait has timed out")]
+    Late,
+    /// The job has succeeded, or has been deleted.
+    #[error("it has ended")]
+    Ended,
+    /// The job has had 10,000 events, or its journal has no room.
+    #[error("it has had 10,000 events, or its journal would pass 32 MiB")]
+    Full,
 }
 
 /// The source of the errors for which a job snoozes. `anyhow` and `#[error(transparent)]` hide the

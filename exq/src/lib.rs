@@ -21,6 +21,7 @@
 //! |---|---|
 //! | Define a job | [`#[exq::job]`](macro@job), [`JobContext`], [`Outcome`] |
 //! | Enqueue | [`Enqueue`], [`enqueue_all`], [`batch()`], [`Client`], [`init`] |
+//! | Get a result, or work in durable steps | [`track`], [`JobContext::step`], [`JobContext::call`], [`JobError`] |
 //! | Run workers | [`#[exq::main]`](macro@main), [`App`], [`Config`], [`Middleware`] |
 //! | Repeat or restrain jobs | [`Schedule`], [`Limit`], [`Gate`] |
 //! | Share workers among tenants and queues | [`Enqueue::partition`], [`Enqueue::ordered_by`], [`Priority`], [`Pool`] |
@@ -52,6 +53,7 @@ mod client;
 
 mod cron;
 mod run;
+mod track;
 
 pub mod api;
 
@@ -89,17 +91,18 @@ pub mod __private;
 
 pub use api::Api;
 pub use client::{
-    Batch, BatchState, BatchStatus, Client, Enqueue, Enqueued, NewBatch, Outgoing, batch,
-    enqueue_all, init,
+    Batch, BatchState, BatchStatus, Child, Client, Enqueue, Enqueued, IntoChild, NewBatch,
+    Outgoing, batch, enqueue_all, init,
 };
 pub use config::{
     Concurrency, Config, Credentials, LogFormat, Mode, Pool, QueueConfig, UniqueTokens,
 };
 pub use cron::Schedule;
-pub use error::{BoxError, Error, Result};
-pub use job::{Job, JobResult, Outcome, UniqueUntil};
+pub use error::{BoxError, Ending, Error, EventRefusal, Result};
+pub use job::{Job, JobError, JobResult, JobValue, KeepsResult, Outcome, UniqueUntil};
 pub use limit::Limit;
 pub use macros::{job, main, test};
-pub use run::{JobContext, Middleware, Pipeline, Work, Worked};
+pub use run::{JobContext, Middleware, Pipeline, StepError, Work, Worked};
+pub use track::{JobState, JobStatus, Progress, Tracked, track};
 pub use wire::Priority;
 pub use worker::{App, Gate, Handle, Health, HealthReason, Stop, Supervisor};

@@ -17,8 +17,9 @@ pub use crate::boot::tool;
 use crate::boot::{ConfigOutput, MainOutput};
 pub use crate::client::enqueue_job;
 pub use crate::cron::CronRegistration;
-use crate::job::JobOutput;
 pub use crate::job::{ArgsError, ArgsReader, ArgsWriter, Failure, Param, Spec, argument};
+use crate::job::{JobOutput, Kept};
+pub use crate::job::{NotResult, Returned, Returns, Shape};
 pub use crate::run::{JobFuture, Perform, Registration, StateNeed};
 use crate::testing::{TestMode, set_mode};
 use crate::{App, BoxError, Config, JobContext};
@@ -44,6 +45,27 @@ pub fn blocking_job<T: JobOutput>(
         }
         call(&job)?.into_outcome()
     }))
+}
+
+/// Turns what the function of a job with `keep_result` has returned into its outcome, and keeps the value.
+pub fn keep<T: Returns<IS_RESULT, Ok: Returned>, const IS_RESULT: bool>(
+    context: &JobContext,
+) -> impl FnOnce(T) -> Kept + Send + use<T, IS_RESULT> {
+    let context = context.clone();
+    move |output| {
+        Kept(output.into_result().map(|returned| match returned.into_value() {
+            Ok(value) => crate::run::keep(&context, &value),
+            Err(outcome) => outcome,
+        }))
+    }
+}
+
+/// Boxes one run of a job with `keep_result`.
+pub fn kept_job<T>(
+    run: impl Future<Output = T> + Send + 'static,
+    keep: impl FnOnce(T) -> Kept + Send + 'static,
+) -> JobFuture {
+    job_future(run.map(keep))
 }
 
 #[diagnostic::on_unimplemented(
@@ -126,10 +148,13 @@ pub const fn name(name: &'static str) -> &'static str {
     name
 }
 
-/// The same for `timeout` and `unique_for`.
+/// The same for `timeout`, `unique_for` and `keep_result`.
 #[track_caller]
 pub const fn period(period: Duration) -> Duration {
-    assert!(!period.is_zero(), "`timeout` and `unique_for` take a duration above zero");
+    assert!(
+        !period.is_zero(),
+        "`timeout`, `unique_for` and `keep_result` take a duration above zero"
+    );
     period
 }
 

@@ -3,9 +3,11 @@
 use std::borrow::Borrow;
 use std::time::{Duration, SystemTime};
 
-use crate::Limit;
-use crate::api::{PartitionStatus, StoredJob, Wait};
+use serde_json::value::RawValue;
+
+use crate::api::{ChildStatus, PartitionStatus, Step, StepKind, StepState, StoredJob, Wait};
 use crate::config::{parse_delay, trim};
+use crate::{JobState, Limit, Progress};
 
 /// Whether a terminal or a browser would obey the character, hide it, or reorder the text around it.
 pub(crate) fn is_unprintable(c: char) -> bool {
@@ -74,6 +76,70 @@ pub(crate) fn why_resting(partition: &PartitionStatus) -> String {
         Some(Wait::Rate(until)) => format!("at its rate, goes on {}", relative(until)),
         Some(Wait::Sequence) => "behind earlier jobs of its sequences".into(),
     }
+}
+
+/// What kind of step it is, or what it calls.
+pub(crate) fn step_kind(step: &Step) -> String {
+    match &step.kind {
+        StepKind::Work => "step".into(),
+        StepKind::Sleep => "sleep".into(),
+        StepKind::Event => "event".into(),
+        StepKind::Call { class, count: 1 } => format!("call of {class}"),
+        StepKind::Call { class, count } => format!("{} calls of {class}", number(*count as u64)),
+    }
+}
+
+/// What has become of a step, or what it waits for.
+pub(crate) fn step_state(step: &Step) -> String {
+    let took = || match step.ends.and_then(|end| end.duration_since(step.began).ok()) {
+        Some(took) if took.as_secs() == 0 => format!(" after {} ms", took.as_millis()),
+        Some(took) => format!(" after {}", duration(took)),
+        None => String::new(),
+    };
+    match (step.state, &step.kind, step.ends) {
+        (StepState::Pending, StepKind::Call { count, .. }, _) => {
+            let ended =
+                step.children.iter().filter(|it| it.ending == Some(JobState::Succeeded)).count();
+            format!("waits for {} of {}", number((count - ended) as u64), number(*count as u64))
+        }
+        (StepState::Pending, StepKind::Sleep, Some(end)) => format!("ends {}", relative(end)),
+        (StepState::Pending, _, Some(end)) => format!("waits, and times out {}", relative(end)),
+        (StepState::Pending, _, None) => "waits".into(),
+        (StepState::Done, ..) => format!("done{}", took()),
+        (StepState::TimedOut, ..) => format!("timed out{}", took()),
+        (StepState::Failed, ..) => format!("failed{}", took()),
+        (StepState::Abandoned, ..) => format!("abandoned{}", took()),
+        (StepState::Early, ..) => "sent, and not yet awaited".into(),
+    }
+}
+
+pub(crate) fn child_state(child: &ChildStatus) -> String {
+    match child.ending {
+        None => "pending".into(),
+        Some(JobState::Unknown) => "a duplicate".into(),
+        Some(state) => state.to_string(),
+    }
+}
+
+/// Up to `most` of a call's children: first those that have failed, and then those that are pending.
+pub(crate) fn notable_children(step: &Step, most: usize) -> Vec<&ChildStatus> {
+    let mut children = Vec::from_iter(&step.children);
+    children
+        .sort_by_key(|child| (child.ending == Some(JobState::Succeeded), child.ending.is_none()));
+    children.truncate(most);
+    children
+}
+
+/// `3 of 8`.
+pub(crate) fn progress(progress: impl Borrow<Progress>) -> String {
+    format!("{} of {}", number(progress.borrow().done), number(progress.borrow().total))
+}
+
+/// Reads an event's value as an operator has typed it.
+pub(crate) fn parse_event(text: &str) -> Result<Box<RawValue>, String> {
+    serde_json::from_str(trim(text)).map_err(|error| {
+        format!("the value is not JSON ({error}); write a text in double quotes, as in \"yes\"")
+    })
 }
 
 /// Reads limits between commas, such as `3, 10/1s`, or as they are shown. `none` is none.

@@ -51,6 +51,14 @@ pub enum Step {
     AddMembers(usize),
     /// Schedules a job without steps, so many seconds ahead.
     Schedule(u64),
+    /// Follows these steps inside a durable step with this name.
+    Saved(String, Vec<Step>),
+    /// Rests for so many milliseconds.
+    Rest(u64),
+    /// Calls a child for each script.
+    Call(Vec<Vec<Step>>),
+    /// Saves a checkpoint and aborts the process, on so many runs.
+    AdvanceAndAbort(u32),
 }
 
 impl Step {
@@ -73,6 +81,8 @@ pub enum Event {
     Failed,
     Snoozed,
     Discarded,
+    /// The work of a durable step has begun.
+    Stepped,
 }
 
 /// A line of the journal, which is kept outside Redis so that it can bear witness.

@@ -9,6 +9,7 @@ import { createInterface } from 'node:readline';
  * @property {string} url
  * @property {'Work' | { Produce: Load }} role
  * @property {number | null} concurrency
+ * @property {number} own_jobs
  * @property {'None' | { Sequences: number }} tenants
  */
 
@@ -30,13 +31,21 @@ function report() {
 }
 
 /**
+ * Starts the clock, if it has not started.
+ * @returns {void}
+ */
+export function begin() {
+  record.first ||= now();
+}
+
+/**
  * The body of every job.
  * @param {number} id
  * @returns {void}
  */
 export function perform(id) {
+  begin();
   record.last = now();
-  record.first ||= record.last;
   record.count += 1;
   record.checksum += Number((BigInt((id + 1) * 48271) % PRIME) ** 2n % PRIME);
 }

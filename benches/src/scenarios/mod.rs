@@ -1,5 +1,6 @@
 //! What is compared, and the targets.
 
+mod steps;
 mod tenants;
 
 use exq_bench_subject::{Body, Order, Sizes, Tenants, Tuning};
@@ -37,6 +38,8 @@ pub struct Case {
     pub processes: usize,
     /// Whether its workers reach Redis through the proxy.
     pub far: bool,
+    /// Whether Redis syncs each write to disk.
+    pub syncs: bool,
     /// Whether it takes too long for more than one round.
     pub once: bool,
     /// The label of the smaller case that it is compared with.
@@ -74,6 +77,7 @@ impl Case {
             jobs: subject.default_jobs,
             processes: 1,
             far: false,
+            syncs: false,
             once: false,
             baseline: None,
         }
@@ -142,10 +146,16 @@ pub fn all() -> Vec<Scenario> {
         tenants::neighbours(),
         tenants::throttled(),
         tenants::more_partitions(),
+        steps::cost(),
+        steps::synced(),
+        steps::children(),
+        steps::results(),
+        steps::sleepers(),
         build(),
         sweep("sweep", "The peers' settings, beside Redis", false),
         sweep("sweep-remote", "The peers' settings, 1 ms away", true),
         tenants::sweep(),
+        steps::sweep(),
     ]
 }
 
@@ -155,6 +165,7 @@ impl Scenario {
         let pair = |case: &Case| {
             let runs = case.subject.kind == Kind::Exq
                 && case.order.tenants == Tenants::None
+                && !case.order.body.has_record()
                 && !matches!(case.method, Method::Build);
             [Some(case.clone()), runs.then(|| Case { subject: &RELEASED, ..case.clone() })]
         };

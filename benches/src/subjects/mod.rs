@@ -1,6 +1,8 @@
 //! What is measured, and with which settings.
 
 pub mod bare;
+#[cfg(feature = "current")]
+mod steps;
 pub mod worker;
 
 use std::time::Duration;
@@ -95,6 +97,20 @@ pub const GROUPMQ: Subject = Subject {
     has_bulk: false,
     near: Setting { processes: 1, concurrency: 100, jobs: 30_000 },
     ..EXQ
+};
+
+/// Keeps its steps in PostgreSQL. Its worker starts its jobs by itself, which spares it a queue.
+pub const DBOS: Subject = Subject {
+    name: "dbos",
+    near: Setting { processes: 1, concurrency: 100, jobs: 1_000 },
+    ..GROUPMQ
+};
+
+/// BullMQ for Node.js, which has flows.
+pub const BULLMQ: Subject = Subject {
+    name: "bullmq",
+    near: Setting { processes: 1, concurrency: 100, jobs: 8_000 },
+    ..GROUPMQ
 };
 
 pub const PEERS: [&Subject; 5] = [

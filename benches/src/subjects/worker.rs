@@ -23,7 +23,7 @@ fn after_the_benchmark(_attempt: u32) -> Duration {
 
 #[exq::main(config = config, cli = false)]
 pub async fn main(app: &mut App) -> Result<()> {
-    #[cfg(feature = "tenants")]
+    #[cfg(feature = "current")]
     if let Some(starts) = ORDER.tenant_rate {
         app.limit("default", exq::Limit::rate(starts, Duration::from_secs(1)).per_partition());
     }
@@ -47,12 +47,16 @@ struct Exq(Client);
 
 impl Exq {
     fn request(&self, Job { id, text }: Job) -> Enqueue {
+        #[cfg(feature = "current")]
+        if ORDER.body.has_record() {
+            return super::steps::request(&self.0, id);
+        }
         let request = self.0.enqueue(Idle { id, text });
         let request = match id % (ORDER.extra_queues + 1) {
             0 => request,
             number => request.queue(format!("queue{number}")),
         };
-        #[cfg(feature = "tenants")]
+        #[cfg(feature = "current")]
         let request = match ORDER.tenants {
             exq_bench_subject::Tenants::None => request,
             exq_bench_subject::Tenants::Partitions(count) => request.partition(id % count),
@@ -65,6 +69,10 @@ impl Exq {
 
 impl Producer for Exq {
     async fn push(&mut self, job: Job) -> Result<()> {
+        #[cfg(feature = "current")]
+        if ORDER.body == Body::Answer {
+            return super::steps::ask(&self.0, job.id).await;
+        }
         self.request(job).await?;
         Ok(())
     }

@@ -18,7 +18,7 @@ pub use protocol::{
     Body, Job, Load, NOISY, ORDER_VARIABLE, Order, Report, Role, Sizes, Span, Tally, Tenants,
     Tuning,
 };
-pub use work::{await_start, perform};
+pub use work::{await_start, begin, perform};
 
 /// This process's order.
 pub static ORDER: LazyLock<Order> = LazyLock::new(|| {

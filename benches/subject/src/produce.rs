@@ -47,7 +47,7 @@ async fn push_until(mut producer: impl Producer, load: Load, deadline: u64) -> R
             1 => producer.push(job(id)).await?,
             batch => producer.push_all((id..load.jobs.min(id + batch)).map(job).collect()).await?,
         }
-        if matches!(ORDER.body, Body::Stamp | Body::Brief) && load.batch == 1 {
+        if matches!(ORDER.body, Body::Stamp | Body::Brief | Body::Answer) && load.batch == 1 {
             note(Span { id, from, to: now() });
             tokio::time::sleep(PAUSE).await;
         }

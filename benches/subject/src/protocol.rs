@@ -13,7 +13,9 @@ pub struct Job {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Order {
+    /// Of Redis, or for DBOS of PostgreSQL.
     pub url: String,
     pub role: Role,
     pub tuning: Tuning,
@@ -31,6 +33,8 @@ pub struct Order {
     pub tenants: Tenants,
     /// How many jobs each tenant may start in a second. For exq only.
     pub tenant_rate: Option<usize>,
+    /// How many jobs a worker that has no queue is to start by itself.
+    pub own_jobs: u64,
 }
 
 /// How jobs are shared out among tenants, each of which gets every so-manyth id.
@@ -115,6 +119,21 @@ pub enum Body {
     Hang,
     /// Returns an error. For exq only.
     Fail,
+    /// Has ten durable steps that do nothing, and is counted after them.
+    Steps,
+    /// Has three children that do nothing, and is counted after them.
+    Family,
+    /// Notes when it ends. Its producer notes when it has the result. For exq only.
+    Answer,
+    /// Sleeps for an hour, without a slot. For exq only.
+    Rest,
+}
+
+impl Body {
+    /// Whether exq keeps a record of such a job, as 0.1 can't.
+    pub fn has_record(self) -> bool {
+        matches!(self, Self::Steps | Self::Family | Self::Answer | Self::Rest)
+    }
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]

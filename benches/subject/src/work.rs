@@ -16,17 +16,24 @@ static FIRST: AtomicU64 = AtomicU64::new(0);
 static LAST: AtomicU64 = AtomicU64::new(0);
 static SPANS: Mutex<Vec<Span>> = Mutex::new(Vec::new());
 
+/// Starts the clock, if it has not started. It is for a job that does much before it is counted.
+pub fn begin() {
+    if FIRST.load(Ordering::Relaxed) == 0 {
+        FIRST.store(now(), Ordering::Relaxed);
+    }
+}
+
 /// The body of every subject's job.
 pub async fn perform(id: u64) {
     let from = now();
     LAST.fetch_max(from, Ordering::Relaxed);
     CHECKSUM.fetch_add(scramble(id), Ordering::Relaxed);
     if COUNT.fetch_add(1, Ordering::Relaxed) == 0 {
-        FIRST.store(from, Ordering::Relaxed);
+        begin();
     }
     match ORDER.body {
-        Body::Nothing | Body::Fail => {}
-        Body::Stamp => note(Span { id, from, to: from }),
+        Body::Nothing | Body::Fail | Body::Steps | Body::Family | Body::Rest => {}
+        Body::Stamp | Body::Answer => note(Span { id, from, to: from }),
         Body::Brief => {
             if id < NOISY {
                 note(Span { id, from, to: from });

@@ -6,6 +6,7 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt as _;
+use syn::spanned::Spanned as _;
 use syn::{Attribute, FnArg, MetaList};
 
 use super::params::{Kind, Param};
@@ -128,9 +129,22 @@ fn impl_job(job: &Job) -> TokenStream {
         };
         quote!(#ident: #private::argument::<#ty>().#read?)
     });
+    let (output, keeps) = match is_result(job) {
+        Some(is_result) => {
+            let (output, span) = (job.function.output(), job.function.output().span());
+            let ok = quote_spanned!(span=> <#output as #private::Returns<#is_result>>::Ok);
+            let keeps = quote!(#[automatically_derived] impl #exq::KeepsResult for #ident {});
+            (quote_spanned!(span=> <#ok as #private::Returned>::Value), Some(keeps))
+        }
+        None => (quote!(()), None),
+    };
     quote! {
+        #keeps
+
         #[automatically_derived]
         impl #exq::Job for #ident {
+            type Output = #output;
+
             const NAME: &'static ::core::primitive::str = #name;
             const QUEUE: &'static ::core::primitive::str = #queue;
             const SPEC: &'static #private::Spec = &#spec;
@@ -152,6 +166,18 @@ fn impl_job(job: &Job) -> TokenStream {
     }
 }
 
+/// For a job with `keep_result`, a constant that says whether its function returns a `Result`.
+fn is_result(Job { exq, function, spec, .. }: &Job) -> Option<TokenStream> {
+    let output = function.output();
+    spec.keep_result.as_ref().map(|_| {
+        quote!({
+            #[allow(unused_imports)]
+            use #exq::__private::NotResult as _;
+            #exq::__private::Shape::<#output>::IS_RESULT
+        })
+    })
+}
+
 fn spec(job: &Job) -> TokenStream {
     let Job { exq, spec, .. } = job;
     let Spec { name, aliases, queue, unique_until, .. } = spec;
@@ -161,6 +187,7 @@ fn spec(job: &Job) -> TokenStream {
         option_tokens(spec.backoff.as_ref().map(|path| quote!(#exq::__private::backoff(#path))));
     let timeout = option_tokens(spec.timeout.as_ref());
     let unique_for = option_tokens(spec.unique_for.as_ref());
+    let keep_result = option_tokens(spec.keep_result.as_ref());
     let unique_by = option_tokens(spec.unique_by.as_ref().map(|by| quote!(&[#(#by),*])));
     let params = job.params.arguments().map(|param| {
         let (name, type_name, has_default) = (param.name(), tidy(&param.ty), param.has_default());
@@ -183,6 +210,7 @@ fn spec(job: &Job) -> TokenStream {
             ordered_by: &[#(#ordered_by),*],
             hold_when_dead: #hold_when_dead,
             priority: #priority,
+            keep_result: #keep_result,
             params: &[#(#params),*],
             file: ::core::file!(),
             line: ::core::line!(),
@@ -207,11 +235,20 @@ fn impl_perform(job: &Job) -> TokenStream {
     let callee = &function.sig.ident;
     let call = quote_spanned!(callee.span()=> #callee(#(#values),*));
     let output = function.output();
-    let run = if function.sig.asyncness.is_some() {
-        quote!(#private::job_future::<#output>(#call))
-    } else {
-        let call = quote!(move |#context| ::core::result::Result::Ok(#call));
-        quote!(#private::blocking_job::<#output>(#context, #call))
+    let keep =
+        is_result(job).map(|is_result| quote!(#private::keep::<#output, #is_result>(#context)));
+    let blocking = |call| quote!(move |#context| ::core::result::Result::Ok(#call));
+    let run = match (function.sig.asyncness, keep) {
+        (Some(_), None) => quote!(#private::job_future::<#output>(#call)),
+        (Some(_), Some(keep)) => quote!(#private::kept_job(#call, #keep)),
+        (None, None) => {
+            let call = blocking(call);
+            quote!(#private::blocking_job::<#output>(#context, #call))
+        }
+        (None, Some(keep)) => {
+            let call = blocking(quote!(#keep(#call)));
+            quote!(#private::blocking_job(#context, #call))
+        }
     };
     quote! {
         #[automatically_derived]

@@ -51,6 +51,7 @@ pub fn job(function: &Function, options: &Options, params: &Params, error: Error
         impl<#(#unknowns: ::core::marker::Send + 'static),*> #exq::Job for #ident<#(#unknowns),*> {
             const NAME: &'static ::core::primitive::str = "";
             const QUEUE: &'static ::core::primitive::str = "";
+            type Output = ();
             // The compiler prints identical errors once.
             const SPEC: &'static #private::Spec = #error;
 
@@ -63,5 +64,7 @@ pub fn job(function: &Function, options: &Options, params: &Params, error: Error
                 _: &mut #private::ArgsReader<'_>,
             ) -> ::core::result::Result<Self, #private::ArgsError> #never
         }
+
+        impl<#(#unknowns: ::core::marker::Send + 'static),*> #exq::KeepsResult for #ident<#(#unknowns),*> {}
     }
 }

@@ -50,6 +50,11 @@ impl<'a> Job<'a> {
         params.check()?;
         let ident = struct_ident(function, options)?;
         let spec = Spec::new(options, &ident, params)?;
+        if spec.keep_result.is_some() && function.output().to_string() == "_" {
+            let message = "a job with `keep_result` must name the type that it returns, as in \
+                           `-> exq::JobResult<String>`";
+            return Err(Error::new_spanned(&function.sig.output, message));
+        }
         Ok(Self { exq: options.exq()?, function, ident, params, spec, cron: Cron::read(options)? })
     }
 }

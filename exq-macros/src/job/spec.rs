@@ -27,6 +27,12 @@ pub const OPTIONS: &[&Known] = &[
     &Known::new("ordered_by", " = [account]").or(&["order_by", "ordered", "sequence", "fifo"]),
     &Known::new("hold_when_dead", " = true").or(&["hold", "halt"]),
     &Known::new("priority", r#" = "high""#),
+    &Known::new("keep_result", r#" = "1h""#).or(&[
+        "result",
+        "results",
+        "result_ttl",
+        "store_result",
+    ]),
     &Known::new("cron", r#" = "0 9 * * MON-FRI""#).or(&["schedule", "every", "periodic"]),
     &Known::new("timezone", r#" = "Europe/Paris""#).or(&["tz", "zone", "time_zone"]),
     &Known::CRATE,
@@ -48,6 +54,7 @@ pub struct Spec {
     pub ordered_by: Vec<usize>,
     pub hold_when_dead: bool,
     pub priority: TokenStream,
+    pub keep_result: Option<TokenStream>,
 }
 
 impl Spec {
@@ -91,6 +98,7 @@ impl Spec {
             hold_when_dead: options.map("hold_when_dead", Value::bool)?.unwrap_or_default(),
             priority: (options.map("priority", |value| value.or_constant(read_priority))?)
                 .unwrap_or_else(|| quote!(#exq::Priority::Normal)),
+            keep_result: options.map("keep_result", read_period)?,
         };
 
         let refinement = options.get("unique_until").or_else(|| options.get("unique_by"));

@@ -1,6 +1,7 @@
 //! Reads batches, and forgets them.
 
-use super::{Api, Location, StoredJob};
+use super::bulk::JobAction;
+use super::{Api, Filter, Location, StoredJob};
 use crate::store::{Callbacks, Entry};
 use crate::{BatchStatus, Error, Result};
 
@@ -35,6 +36,29 @@ impl Api {
             let entry = Entry { payload: payload.clone(), position: 0, time: None };
             StoredJob::new(entry, Location::Callback { batch: batch.id.clone() })
         }))
+    }
+
+    /// Cancels every pending member of a batch, and answers how many there were. They go to the dead set,
+    /// so `on_complete` fires and `on_success` doesn't. A running one's future is dropped.
+    ///
+    /// From the first step on no member starts, even if its worker dies or this call is cut short. The call
+    /// then reads through the queues and sets, to bury the members that wait there.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::UnknownBatch`] if there is none, or it has expired.
+    pub async fn cancel_batch(&self, id: &str) -> Result<u64> {
+        let (store, id) = (self.store()?, checked(id)?);
+        let pending =
+            store.cancel_batch(&id).await?.ok_or_else(|| Error::UnknownBatch { id: id.clone() })?;
+        let queues = self.queues().await?.into_iter().map(|queue| self.queue(queue.name));
+        for set in [self.scheduled(), self.retries(), self.resting()].into_iter().chain(queues) {
+            if store.batch(&id).await?.is_none_or(|batch| batch.pending == 0) {
+                break;
+            }
+            set.matching(Filter::new().batch(&id)).apply_to_all(JobAction::Cancel).await?;
+        }
+        Ok(pending)
     }
 
     /// Forgets a batch, so that no further callback of it fires. Its members run as ordinary jobs.

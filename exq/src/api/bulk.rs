@@ -21,6 +21,8 @@ const LARGE: usize = 4096;
 pub(super) enum JobAction {
     Remove,
     Run,
+    Restart,
+    Cancel,
 }
 
 impl JobSet {
@@ -43,7 +45,7 @@ impl JobSet {
     /// First notes a fingerprint of each entry, and then changes only the noted entries. A job that
     /// fails and returns meanwhile has different bytes, so it is recognised as new without any
     /// clock.
-    async fn apply_to_all(&self, action: JobAction) -> Result<u64> {
+    pub(super) async fn apply_to_all(&self, action: JobAction) -> Result<u64> {
         let (mut pending, mut moved) = (Fingerprints::default(), 0);
         let mut lists = Lists::new(self, End::Back);
         while let Some((place, _)) = lists.next().await? {
@@ -150,7 +152,15 @@ fn fate(from: &Place, action: JobAction, entry: &Entry, now: Timestamp) -> Optio
     match (action, Payload::parse(&entry.payload), from.queue()) {
         (JobAction::Remove, Ok(job), _) => Some(fates::release(&job, Destination::Dropped)),
         (JobAction::Remove, Err(_), _) => Some(Destination::Dropped.into()),
-        (JobAction::Run, Err(_), _) => None,
+        (_, Err(_), _) => None,
+        (JobAction::Cancel, Ok(job), queue) => {
+            Some(fates::cancelled(&job, queue.unwrap_or(&job.queue()), now))
+        }
+        (JobAction::Restart, Ok(job), _) => {
+            let mut fate = fates::revived(&job, now);
+            fate.effects.extend(job.route().and_then(|route| route.record).map(Effect::Restart));
+            Some(fate)
+        }
         (JobAction::Run, Ok(_), Some(queue)) => (!is_in_line).then(|| Fate::put_back(queue)),
         (JobAction::Run, Ok(job), None) => Some(fates::revived(&job, now)),
     }

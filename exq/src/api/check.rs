@@ -117,7 +117,7 @@ impl Api {
             queues.extend(self.queues().await?.into_iter().map(|queue| queue.name));
         }
         let queues = queues.into_iter().map(|queue| self.queue(queue));
-        Ok([self.scheduled(), self.retries()].into_iter().chain(queues).collect())
+        Ok([self.scheduled(), self.retries(), self.resting()].into_iter().chain(queues).collect())
     }
 
     /// With the `queues` setting, the other queues are taken to be other workers'.

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::fmt::{Debug, Display};
 
-use crate::wire::{Payload, Route, canonical_class};
+use crate::wire::{CANCELLED_CLASS, Payload, Route, canonical_class};
 
 /// Which jobs of a [`JobSet`](super::JobSet) count. A job must meet every condition.
 ///
@@ -21,6 +21,7 @@ enum Condition {
     Queue(String),
     Batch(String),
     Partition(String),
+    Cancelled(bool),
     /// In lower case.
     Error(String),
     /// In lower case.
@@ -61,6 +62,11 @@ impl Filter {
     /// Only jobs of the partition with this name. The empty name is that of the jobs that have none.
     pub fn partition(self, name: impl Display) -> Self {
         self.and(Condition::Partition(name.to_string()))
+    }
+
+    /// Only jobs whose last run was cancelled, or only the others.
+    pub fn cancelled(self, is_cancelled: bool) -> Self {
+        self.and(Condition::Cancelled(is_cancelled))
     }
 
     /// Only jobs whose error's message or class holds this text, in any letter case.
@@ -104,6 +110,10 @@ impl Filter {
             Condition::Queue(name) => job().is_some_and(|job| job.queue() == *name),
             Condition::Batch(id) => job().and_then(Payload::batch).is_some_and(|own| own == *id),
             Condition::Partition(name) => Route::of(entry).unwrap_or_default().partition == *name,
+            Condition::Cancelled(wanted) => {
+                (job().and_then(Payload::error_class).as_deref() == Some(CANCELLED_CLASS))
+                    == *wanted
+            }
             Condition::Class(class) => {
                 job().is_some_and(|job| canonical_class(&job.call().class) == *class)
             }

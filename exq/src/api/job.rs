@@ -20,6 +20,8 @@ pub enum Location {
     Scheduled,
     /// In the retry set.
     Retries,
+    /// Waiting for a time, an event or its children.
+    Resting,
     /// In the dead set.
     Dead,
     /// Held by a process.
@@ -51,7 +53,11 @@ impl Location {
             Self::Queue(queue) | Self::Running { queue } | Self::AwaitingRecovery { queue, .. } => {
                 Some(queue)
             }
-            Self::Scheduled | Self::Retries | Self::Dead | Self::Callback { .. } => None,
+            Self::Scheduled
+            | Self::Retries
+            | Self::Resting
+            | Self::Dead
+            | Self::Callback { .. } => None,
         }
     }
 }
@@ -62,6 +68,7 @@ impl From<&Place> for Location {
             Place::Queue(queue) | Place::Routed { queue, .. } => Self::Queue(queue.clone()),
             Place::Scheduled => Self::Scheduled,
             Place::Retry => Self::Retries,
+            Place::Resting => Self::Resting,
             Place::Dead => Self::Dead,
         }
     }
@@ -133,9 +140,12 @@ impl StoredJob {
         &self.location
     }
 
-    /// When it is due, in the scheduled and retry sets. When it died, in the dead set.
+    /// When it is due, in the scheduled and retry sets. When it died, in the dead set. When it wakes at
+    /// the latest, if it rests and doesn't wait only for children.
     pub fn time(&self) -> Option<SystemTime> {
-        self.entry.time.map(SystemTime::from)
+        let is_set =
+            |time: &Timestamp| self.location != Location::Resting || *time < Timestamp::MAX;
+        self.entry.time.filter(is_set).map(SystemTime::from)
     }
 
     /// Its id. A job from Resque has none until it fails.
@@ -181,6 +191,11 @@ impl StoredJob {
     /// Whether it is dead, and keeps the rest of its sequence waiting until it is retried or deleted.
     pub fn holds_sequence(&self) -> bool {
         self.location == Location::Dead && self.summary().is_some_and(|it| it.route.holds())
+    }
+
+    /// The name under which [`Api::record`](super::Api::record) finds its steps, if it has a record.
+    pub fn record_id(&self) -> Option<&str> {
+        self.summary()?.route.record.as_deref()
     }
 
     /// How many of its runs have failed.

@@ -17,6 +17,7 @@ mod scan;
 mod schedules;
 mod set;
 mod stats;
+mod timeline;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -33,6 +34,9 @@ pub use scan::Scan;
 pub use schedules::ScheduleStatus;
 pub use set::JobSet;
 pub use stats::{Queue, RunCounts, Stats};
+pub use timeline::{ChildStatus, Step, StepKind, StepState, Timeline};
+
+pub use crate::track::Record;
 
 use crate::client::Backend;
 use crate::store::{Place, Store};
@@ -86,17 +90,26 @@ impl Api {
         JobSet::new(self.clone(), Place::Retry)
     }
 
+    /// The jobs that [sleep](crate::JobContext::sleep), or wait for an event or for their children: first
+    /// those whose wait ends soonest.
+    pub fn resting(&self) -> JobSet {
+        JobSet::new(self.clone(), Place::Resting)
+    }
+
     /// The jobs that won't run again unless someone says so, the latest to die first.
     pub fn dead(&self) -> JobSet {
         JobSet::new(self.clone(), Place::Dead)
     }
 
-    /// Looks for a job in the three sets, in every queue and then among those that
+    /// Looks for a job in the four sets, in every queue and then among those that
     /// [await recovery](Self::awaiting_recovery), reading them all if need be. A job that is
     /// running, or that moves meanwhile, is not found.
     pub async fn find(&self, jid: &str) -> Result<Option<StoredJob>> {
         let queues = self.queues().await?.into_iter().map(|queue| self.queue(queue.name));
-        for set in [self.dead(), self.retries(), self.scheduled()].into_iter().chain(queues) {
+        for set in [self.dead(), self.retries(), self.scheduled(), self.resting()]
+            .into_iter()
+            .chain(queues)
+        {
             if let Some(job) = set.find(jid).await? {
                 return Ok(Some(job));
             }

@@ -228,7 +228,8 @@ impl Api {
     }
 
     /// Tells the process that is running a job to drop its future, and to put it in the dead set as
-    /// cancelled. Answers `false` if no process is running it.
+    /// cancelled. Answers `false` if no process is running it. [`Record::cancel`](super::Record::cancel)
+    /// reaches a job that has a record wherever it is.
     ///
     /// # Errors
     ///

@@ -8,7 +8,7 @@ use super::{Api, Filter, Location, Scan, StoredJob};
 use crate::store::{End, Entry, PAGE_JOBS, PartitionReport, Pick, Place};
 use crate::{Error, Result};
 
-/// A queue, or the scheduled, retry or dead set, or the part of one that passes a [`Filter`].
+/// A queue, or the scheduled, retry, resting or dead set, or the part of one that passes a [`Filter`].
 ///
 /// It holds no jobs itself: each call reads Redis.
 #[derive(Clone, Debug)]
@@ -92,6 +92,8 @@ impl JobSet {
 
     /// Deletes an entry, and releases its unique lock unless its `unique_until` is `expiry`.
     ///
+    /// Its journal goes with it, its children are cancelled, and its parent and its waiters are told.
+    ///
     /// Answers `false` if the entry is no longer here, because someone else took it first.
     pub async fn remove(&self, job: &StoredJob) -> Result<bool> {
         self.apply(JobAction::Remove, &job.entry).await
@@ -99,7 +101,7 @@ impl JobSet {
 
     /// Moves a job from a set to its queue, or from within a queue to the front of its partition and
     /// priority. It keeps its count of failures, so a dead job that had no retries left gets one more
-    /// run.
+    /// run. A job with steps goes on after those that were saved, and one that rests will rest again.
     ///
     /// Answers `false`, and makes no copy, if someone else took the job first, or if it waits behind
     /// another of its sequence.
@@ -112,6 +114,21 @@ impl JobSet {
             return Err(Error::input(format!("this entry can't run, only be removed: {why}")));
         }
         self.apply(JobAction::Run, &job.entry).await
+    }
+
+    /// Does [`run_now`](Self::run_now) for a dead job, but from the top: its saved steps, its events and
+    /// its checkpoint are forgotten, and its children are cancelled.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidInput`] for an unreadable entry, or in another set than the dead one.
+    pub async fn restart(&self, job: &StoredJob) -> Result<bool> {
+        if self.place != Place::Dead || job.unreadable().is_some() {
+            return Err(Error::input(
+                "only a dead job can be retried from the top; cancel it first",
+            ));
+        }
+        self.apply(JobAction::Restart, &job.entry).await
     }
 
     /// How many entries there are, whatever the filter says of anything but a queue's partition.

@@ -49,6 +49,8 @@ pub struct Stats {
     pub scheduled: u64,
     /// Jobs in the retry set.
     pub retries: u64,
+    /// Jobs that [rest](Api::resting).
+    pub resting: u64,
     /// Jobs in the dead set.
     pub dead: u64,
     /// Worker processes, without those whose lease has run out.
@@ -113,6 +115,7 @@ impl Api {
             busy: processes.iter().fold(0, |sum: u64, each| sum.saturating_add(each.busy)),
             scheduled: store.count(&Place::Scheduled).await?,
             retries: store.count(&Place::Retry).await?,
+            resting: store.count(&Place::Resting).await?,
             dead: store.count(&Place::Dead).await?,
             processes: processes.len() as u64,
             awaiting_recovery: self.search_awaiting(Search::Brief).await?.total(),

@@ -1,4 +1,4 @@
-//! `batches`, `batch` and `forget-batch`.
+//! `batches`, `batch`, `cancel-batch` and `forget-batch`.
 
 use serde_json::{Value, json};
 
@@ -53,6 +53,30 @@ impl BatchArgs {
         let api = cx.api().await?;
         api.forget_batch(&api.batch(&self.id).await?.id).await?;
         cx.out.report(&json!({ "forgotten": 1 }), "Forgot the batch.")
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct CancelArgs {
+    #[command(flatten)]
+    batch: BatchArgs,
+    /// Don't ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl CancelArgs {
+    pub async fn run(self, cx: &mut Context) -> Result {
+        let api = cx.api().await?;
+        let BatchStatus { id, pending, .. } = api.batch(&self.batch.id).await?;
+        if !self.yes && pending > 0 {
+            terminal::confirm(&format!("cancel {} of batch {id}", text::jobs(pending)))?;
+        }
+        let cancelled = api.cancel_batch(&id).await?;
+        cx.out.report(
+            &json!({ "cancelled": cancelled }),
+            &format!("Cancelled {}.", text::jobs(cancelled)),
+        )
     }
 }
 

@@ -12,6 +12,9 @@ use crate::store::Place;
 pub(super) struct RetryArgs {
     #[command(flatten)]
     selection: Selection,
+    /// Forget one dead job's saved steps, events and checkpoint first
+    #[arg(long)]
+    from_top: bool,
     // `retry` never asks for confirmation, but a script may pass `--yes` anyway.
     #[arg(long, short, hide = true)]
     yes: bool,
@@ -28,7 +31,7 @@ pub(super) struct DeleteArgs {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ClearArgs {
-    /// `scheduled`, `retries`, `dead` or `queue:NAME`
+    /// `scheduled`, `retries`, `resting`, `dead` or `queue:NAME`
     set: Place,
     #[command(flatten)]
     partition: PartitionChoice,
@@ -39,7 +42,7 @@ pub(super) struct ClearArgs {
 
 #[derive(Debug, clap::Args)]
 struct Selection {
-    /// A job's id, or `scheduled`, `retries`, `dead` or `queue:NAME`
+    /// A job's id, or `scheduled`, `retries`, `resting`, `dead` or `queue:NAME`
     #[arg(value_name = "JID|SET", value_parser = select::word)]
     target: String,
     #[command(flatten)]
@@ -50,13 +53,20 @@ impl RetryArgs {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (api, Selection { target, filters }) = (cx.api().await?, self.selection);
         let retried = match target.parse() {
+            Ok(_) if self.from_top => {
+                return Err("`--from-top` is for one job; give its jid".into());
+            }
             Ok(set) => {
                 let bulk = Bulk::open(&api, set, filters.filter()).await?;
                 bulk.apply("Retrying", bulk.jobs.run_all_now()).await?
             }
             Err(_) => {
                 let (set, job) = one(&api, &target, &filters.filter()).await?;
-                let has_moved = set.run_now(&job).await?;
+                let has_moved = if self.from_top {
+                    set.restart(&job).await?
+                } else {
+                    set.run_now(&job).await?
+                };
                 if !has_moved && job.sequence().is_some() && job.time().is_none() {
                     return Err(
                         "the job waits behind an earlier one of its sequence, or has just \
@@ -109,7 +119,7 @@ async fn one(api: &Api, jid: &str, filter: &Filter) -> Result<(JobSet, StoredJob
             format!("the job {jid:?} is running; `cancel` stops it")
         }
         None => format!(
-            "no job has the jid {jid:?}; for a set, write scheduled, retries, dead or queue:NAME"
+            "no job has the jid {jid:?}; for a set, write scheduled, retries, resting, dead or queue:NAME"
         ),
     };
     Err(problem.into())

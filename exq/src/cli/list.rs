@@ -14,7 +14,7 @@ pub(super) const SCREENFUL: usize = 50;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ListArgs {
-    /// `running`, `awaiting-recovery`, `scheduled`, `retries`, `dead` or `queue:NAME`
+    /// `running`, `awaiting-recovery`, `scheduled`, `retries`, `resting`, `dead` or `queue:NAME`
     #[arg(value_name = "SET")]
     source: Listed,
     #[command(flatten)]
@@ -106,6 +106,7 @@ impl<'a> Listing<'a> {
                 "ENQUEUED"
             }
             Listed::Stored(Place::Scheduled | Place::Retry) => "DUE",
+            Listed::Stored(Place::Resting) => "WAKES BY",
             Listed::Stored(Place::Dead) => "DIED",
         };
         let table = Table::new([

@@ -19,6 +19,7 @@ mod program;
 mod schedules;
 mod select;
 mod show;
+mod steps;
 mod table;
 mod terminal;
 mod text;
@@ -47,6 +48,8 @@ enum Command {
     Batches(batches::BatchesArgs),
     /// Show one batch
     Batch(batches::BatchArgs),
+    /// Cancel every pending member of a batch
+    CancelBatch(batches::CancelArgs),
     /// Drop a batch and its callbacks, and leave its members to run as ordinary jobs
     ForgetBatch(batches::BatchArgs),
     /// List the cron schedules that live workers declare
@@ -57,7 +60,7 @@ enum Command {
     Settings,
     /// List the jobs of a set or a queue
     List(list::ListArgs),
-    /// Show all of one job
+    /// Show all of one job, with its steps
     Show(show::ShowArgs),
     /// Run a job, or those of a set, now
     Retry(change::RetryArgs),
@@ -77,8 +80,10 @@ enum Command {
     Quiet(processes::NodeArgs),
     /// Tell a node or a process to shut down
     Stop(processes::NodeArgs),
-    /// Stop a running job, and put it in the dead set
-    Cancel(processes::CancelArgs),
+    /// Stop a running job, or one with steps or a result wherever it is, and put it in the dead set
+    Cancel(steps::CancelArgs),
+    /// Send a job the event that it waits for
+    Send(steps::SendArgs),
     /// Check that the stored jobs fit this program's types
     Check,
     /// Check that this Redis will do, and name the fix for whatever won't
@@ -107,6 +112,7 @@ impl Command {
             Self::Processes => processes::list(cx).await,
             Self::Batches(list) => list.run(cx).await,
             Self::Batch(one) => one.show(cx).await,
+            Self::CancelBatch(one) => one.run(cx).await,
             Self::ForgetBatch(one) => one.forget(cx).await,
             Self::Schedules => schedules::list(cx).await,
             Self::Jobs => program::jobs(cx),
@@ -122,6 +128,7 @@ impl Command {
             Self::Quiet(node) => node.quiet(cx).await,
             Self::Stop(node) => node.stop(cx).await,
             Self::Cancel(cancel) => cancel.run(cx).await,
+            Self::Send(send) => send.run(cx).await,
             Self::Check => check::run(cx).await,
             Self::Doctor => doctor::run(cx).await,
             Self::Recover => processes::recover(cx).await,

@@ -18,6 +18,7 @@ pub(super) async fn stats(cx: &mut Context) -> Result {
         ("busy", stats.busy),
         ("scheduled", stats.scheduled),
         ("retries", stats.retries),
+        ("resting", stats.resting),
         ("dead", stats.dead),
         ("processes", stats.processes),
         ("awaiting_recovery", stats.awaiting_recovery),

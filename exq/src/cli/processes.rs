@@ -1,4 +1,4 @@
-//! `processes`, `quiet`, `stop`, `cancel`, `recover` and `recover-exq-backups`.
+//! `processes`, `quiet`, `stop`, `recover` and `recover-exq-backups`.
 
 use serde_json::json;
 
@@ -85,23 +85,6 @@ impl NodeArgs {
             _ => "processes",
         };
         cx.out.report(&json!({ "told": told }), &format!("Told {told} {noun} to {order}."))
-    }
-}
-
-#[derive(Debug, clap::Args)]
-pub(super) struct CancelArgs {
-    /// The job's id
-    #[arg(value_parser = select::word)]
-    jid: String,
-}
-
-impl CancelArgs {
-    pub async fn run(self, cx: &mut Context) -> Result {
-        let jid = self.jid;
-        if !cx.api().await?.cancel(&jid).await? {
-            return Err(format!("no process is running {jid:?}; `delete` removes a job").into());
-        }
-        cx.out.report(&json!({ "told": 1 }), "Told its process to cancel the job.")
     }
 }
 

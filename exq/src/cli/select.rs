@@ -20,8 +20,11 @@ impl FromStr for Place {
             _ => match word.to_ascii_lowercase().as_str() {
                 "scheduled" => Ok(Self::Scheduled),
                 "retries" => Ok(Self::Retry),
+                "resting" => Ok(Self::Resting),
                 "dead" => Ok(Self::Dead),
-                _ => Err("expected `scheduled`, `retries`, `dead` or `queue:NAME`".into()),
+                _ => {
+                    Err("expected `scheduled`, `retries`, `resting`, `dead` or `queue:NAME`".into())
+                }
             },
         }
     }
@@ -32,6 +35,7 @@ impl fmt::Display for Place {
         match self {
             Self::Scheduled => f.write_str("scheduled"),
             Self::Retry => f.write_str("retries"),
+            Self::Resting => f.write_str("resting"),
             Self::Dead => f.write_str("dead"),
             Self::Queue(name) | Self::Routed { queue: name, .. } => write!(f, "queue:{name}"),
         }
@@ -56,6 +60,7 @@ pub(super) fn kind(location: &Location) -> &'static str {
         Location::Queue(_) => "queue",
         Location::Scheduled => "scheduled",
         Location::Retries => "retries",
+        Location::Resting => "resting",
         Location::Dead => "dead",
         Location::Running { .. } => "running",
         Location::AwaitingRecovery { .. } => "awaiting-recovery",
@@ -117,6 +122,9 @@ pub(super) struct Filters {
     /// Only members of the batch with this id
     #[arg(long, value_name = "ID", value_parser = word)]
     batch: Option<String>,
+    /// Only jobs that were not cancelled
+    #[arg(long)]
+    not_cancelled: bool,
     /// Only jobs whose error holds this text
     #[arg(long, value_name = "TEXT", value_parser = word)]
     error: Option<String>,
@@ -132,6 +140,7 @@ impl Filters {
         let filter = self.queue.iter().fold(filter, Filter::queue);
         let filter = self.partition.name().into_iter().fold(filter, Filter::partition);
         let filter = self.batch.iter().fold(filter, Filter::batch);
+        let filter = if self.not_cancelled { filter.cancelled(false) } else { filter };
         let filter = self.error.iter().fold(filter, Filter::error);
         self.text.iter().fold(filter, Filter::text)
     }
@@ -139,8 +148,9 @@ impl Filters {
 
 /// Looks for a job that is not running.
 pub(super) async fn find(api: &Api, jid: &str) -> Result<Option<StoredJob>> {
-    let Stats { dead, retries, scheduled, enqueued, awaiting_recovery, .. } = api.stats().await?;
-    let total = dead + retries + scheduled + enqueued + awaiting_recovery;
+    let Stats { dead, retries, resting, scheduled, enqueued, awaiting_recovery, .. } =
+        api.stats().await?;
+    let total = dead + retries + resting + scheduled + enqueued + awaiting_recovery;
     Ok(terminal::progress("Searching", api, total, api.find(jid)).await?)
 }
 
@@ -150,6 +160,7 @@ pub(super) fn set_at(api: &Api, location: &Location) -> Option<JobSet> {
         Location::Queue(name) => Some(api.queue(name)),
         Location::Scheduled => Some(api.scheduled()),
         Location::Retries => Some(api.retries()),
+        Location::Resting => Some(api.resting()),
         Location::Dead => Some(api.dead()),
         Location::Running { .. }
         | Location::AwaitingRecovery { .. }

@@ -6,12 +6,13 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::steps::{self, TimelineRecord};
 use super::table::Column::Text;
 use super::table::Table;
 use super::{Context, Result, select, text};
-use crate::Priority;
-use crate::api::{Filter, Location, Process, RunningJob, StoredJob};
+use crate::api::{Filter, Location, Process, RunningJob, StoredJob, Timeline};
 use crate::arguments::Argument;
+use crate::{Api, Error, JobState, Priority};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ShowArgs {
@@ -23,16 +24,47 @@ pub(super) struct ShowArgs {
 impl ShowArgs {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (api, jid) = (cx.api().await?, self.jid);
+        let indexed = timeline(&api, &jid).await?;
+        let is_gone =
+            |it: &Timeline| matches!(it.status.state, JobState::Succeeded | JobState::Deleted);
         let seen = match select::running(&api, &Filter::new().jid(&jid)).await?.pop() {
-            Some(run) => Seen::from(run),
-            None => match select::find(&api, &jid).await? {
-                Some(job) => Seen::from(job),
-                None => return Err(format!("no job has the jid {jid:?}").into()),
-            },
+            Some(run) => Some(Seen::from(run)),
+            None if indexed.as_ref().is_some_and(is_gone) => None,
+            None => select::find(&api, &jid).await?.map(Seen::from),
         };
-        let record = Record { raw: Some(String::from_utf8_lossy(seen.job.raw())), ..seen.record() };
-        cx.out.report(&record, &seen.describe())
+        let timeline = match seen.as_ref().and_then(|seen| seen.job.record_id()) {
+            Some(id) => timeline(&api, id).await?,
+            None => indexed,
+        };
+        let (described, record) =
+            (timeline.as_ref().map(steps::describe), timeline.as_ref().map(steps::record));
+        match (seen, described) {
+            (Some(seen), described) => {
+                let raw = Some(String::from_utf8_lossy(seen.job.raw()));
+                let text =
+                    Vec::from_iter([seen.describe()].into_iter().chain(described)).join("\n");
+                cx.out.report(&Record { raw, timeline: record, ..seen.record() }, &text)
+            }
+            (None, Some(described)) => {
+                cx.out.report(&Remains { jid: &jid, timeline: record }, &described)
+            }
+            (None, None) => Err(format!("no job has the jid {jid:?}").into()),
+        }
     }
+}
+
+async fn timeline(api: &Api, name: &str) -> Result<Option<Timeline>> {
+    match api.record(name).timeline().await {
+        Err(Error::UnknownJob { .. }) => Ok(None),
+        timeline => Ok(Some(timeline?)),
+    }
+}
+
+/// What is known of a job whose payload is gone, or is between two places.
+#[derive(Serialize)]
+struct Remains<'a> {
+    jid: &'a str,
+    timeline: Option<TimelineRecord<'a>>,
 }
 
 /// A job, and what is known of its run if a process holds it.
@@ -81,6 +113,8 @@ pub(super) struct Record<'a> {
     error_message: Option<&'a str>,
     unreadable: Option<&'a str>,
     raw: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeline: Option<TimelineRecord<'a>>,
 }
 
 impl Seen {
@@ -113,6 +147,7 @@ impl Seen {
             error_message: job.error_message(),
             unreadable: job.unreadable(),
             raw: job.unreadable().map(|_| String::from_utf8_lossy(job.raw())),
+            timeline: None,
         }
     }
 
@@ -129,6 +164,7 @@ impl Seen {
         let event = match job.location() {
             Location::Dead => "Died",
             Location::Running { .. } => "Started",
+            Location::Resting => "Wakes by",
             _ => "Due",
         };
         field("Jid", job.jid());

@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use crate::store::{Destination, Fate, Slot};
+use crate::wire::Timestamp;
 
 /// Keeps only the earliest time. When the scheduler looks then, the store tells it the next.
 #[derive(Clone, Default)]
@@ -25,9 +26,10 @@ impl Alarm {
     }
 
     /// The same for fates that the store has carried out.
-    pub fn set_for(&self, fates: &[(Slot, Fate)]) {
+    pub fn set_for(&self, fates: &[(Slot, Fate)], now: Timestamp) {
         let delays = fates.iter().filter_map(|(_, fate)| match fate.destination {
             Destination::Scheduled(delay) | Destination::Retry(delay) => Some(delay),
+            Destination::Resting { until, .. } => Some(until.since(now)),
             _ => None,
         });
         delays.min().into_iter().for_each(|delay| self.set(delay));

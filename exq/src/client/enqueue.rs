@@ -83,7 +83,9 @@ impl Enqueue {
         self.with(|request| request.max_retries = Some(max_retries))
     }
 
-    /// Gives the job this id instead of a random one. That alone doesn't make it unique.
+    /// Gives the job this id instead of a random one. That alone doesn't make it unique, unless
+    /// the job has `keep_result` or is a child: then it is a conflict while another such job with this
+    /// id has not ended.
     pub fn jid(self, jid: impl Into<String>) -> Self {
         self.with(|request| request.jid = Some(jid.into()))
     }

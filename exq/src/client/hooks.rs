@@ -29,6 +29,9 @@ pub(crate) trait Observer: Send + Sync {
     /// A step has changed this batch, and so may have enqueued its callbacks.
     async fn batch_changed(&self, id: &str) -> Result<()>;
 
+    /// A call may have woken a job that rested.
+    async fn woken(&self) -> Result<()>;
+
     /// Starts a job's blocking work, whose enqueues it must treat as the job's own.
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>);
 }

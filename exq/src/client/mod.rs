@@ -3,6 +3,7 @@
 mod alarm;
 mod batch;
 mod batch_status;
+mod child;
 mod current;
 mod enqueue;
 mod hooks;
@@ -19,6 +20,7 @@ use serde::Serialize;
 pub(crate) use alarm::Alarm;
 pub use batch::{Batch, NewBatch, batch};
 pub use batch_status::{BatchState, BatchStatus};
+pub use child::{Child, IntoChild};
 pub(crate) use current::{InJob, in_job, install, set_test_client};
 pub use current::{enqueue_job, init};
 pub use enqueue::{Enqueue, Enqueued, enqueue_all};

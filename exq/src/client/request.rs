@@ -31,6 +31,7 @@ pub(crate) struct Request {
     pub unique_token: Option<String>,
     pub routing: Routing,
     pub active_job: bool,
+    pub is_child: bool,
     pub extra: BTreeMap<String, String>,
 }
 
@@ -70,6 +71,7 @@ impl Request {
             unique_token: None,
             routing: Routing::default(),
             active_job: false,
+            is_child: false,
             extra: BTreeMap::new(),
         }
     }
@@ -100,7 +102,10 @@ impl Request {
     }
 
     pub fn into_job(mut self, settings: &Settings, now: Timestamp) -> Result<NewJob> {
-        let (jid, lock) = (self.jid.take().unwrap_or_else(new_jid), self.lock(settings, now)?);
+        let keep_result = self.spec.and_then(|spec| spec.keep_result);
+        let record = (keep_result.is_some() || self.is_child).then(new_jid);
+        let jid = self.jid.take().or_else(|| record.clone()).unwrap_or_else(new_jid);
+        let lock = self.lock(settings, now)?;
         let refuse = |problem: &dyn Display| invalid(&self.class, problem);
         check_queue_name(&self.queue).map_err(|problem| refuse(&problem))?;
         if jid.is_empty() {
@@ -117,11 +122,15 @@ impl Request {
 
         let for_resque = settings.resque_queues.iter().any(|name| *name == self.queue);
         let route = self.routing.route(self.spec, &self.args, &self.queue, &jid, now);
-        let route = route.map_err(|problem| refuse(&problem))?;
+        let mut route = route.map_err(|problem| refuse(&problem))?;
+        if record.is_some() {
+            route.get_or_insert_default().record = record;
+        }
         if for_resque && route.is_some() {
             return Err(refuse(&format_args!(
                 "the queue {:?} is shared with Resque, which would never see a job with a \
-                 partition, an order or a priority; use a queue that is not in `resque_queues`",
+                 partition, an order, a priority, a result or a parent; use a queue that is not in \
+                 `resque_queues`",
                 self.queue,
             )));
         }
@@ -163,6 +172,7 @@ impl Request {
             queue: self.queue,
             due: self.due,
             lock,
+            keep_result,
             is_from_job: super::in_job(),
         })
     }

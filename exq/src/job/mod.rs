@@ -5,17 +5,23 @@ mod backoff;
 mod outcome;
 mod phash2;
 mod routing;
+mod steer;
 mod unique;
+mod value;
 
 use std::time::Duration;
 
 pub use self::args::{ArgsError, ArgsReader, ArgsWriter, argument};
 pub(crate) use self::args::{decode_args, encode_args, encode_raw_args};
 pub(crate) use self::backoff::default_backoff;
-pub use self::outcome::{Failure, JobOutput, JobResult, Outcome};
+pub use self::outcome::{Failure, JobOutput, JobResult, Kept, Outcome};
 pub(crate) use self::routing::{Routing, check_partition_name};
+pub use self::steer::JobError;
+pub(crate) use self::steer::{Course, Steer};
 pub use self::unique::UniqueUntil;
 pub(crate) use self::unique::unique_token;
+pub use self::value::{JobValue, KeepsResult, NotResult, Returned, Returns, Shape};
+pub(crate) use self::value::{decode_value, encode_value};
 
 /// A job with its arguments: the struct that `#[exq::job]` generates for a function.
 ///
@@ -32,6 +38,10 @@ pub trait Job: Sized + Send + 'static {
 
     /// The queue that the job goes to, unless the call names another.
     const QUEUE: &'static str;
+
+    /// The value that the job gives to whoever [tracks](crate::track) or
+    /// [calls](crate::JobContext::call) it. It is `()` without `keep_result`.
+    type Output: JobValue;
 
     #[doc(hidden)]
     const SPEC: &'static Spec;
@@ -63,6 +73,7 @@ pub struct Spec {
     pub ordered_by: &'static [usize],
     pub hold_when_dead: bool,
     pub priority: crate::Priority,
+    pub keep_result: Option<Duration>,
     pub params: &'static [Param],
     pub file: &'static str,
     pub line: u32,

@@ -51,6 +51,9 @@ fn error_class(type_name: &str) -> String {
     if path.starts_with("dyn ") || matches!(path, "&str" | "alloc::string::String") {
         return "Error".to_owned();
     }
+    if let Some(own) = path.strip_prefix("exq::") {
+        return format!("exq::{}", own.rsplit("::").next().unwrap_or(own));
+    }
     let segments = path.split("::").enumerate().filter_map(|segment| match segment {
         (0, "core" | "alloc") => Some("std"),
         (1.., "error") => None,
@@ -65,6 +68,7 @@ fn error_class(type_name: &str) -> String {
     message = "a job can't return `{Self}`",
     label = "not a job's result",
     note = "return `()`, `exq::Outcome`, or a `Result` of either, such as `exq::JobResult`",
+    note = "to return a value, say for how long it is kept: `#[exq::job(keep_result = \"1h\")]`",
     note = "the error must convert into `Box<dyn Error + Send + Sync>`"
 )]
 pub trait JobOutput: sealed::Sealed {
@@ -99,11 +103,23 @@ impl<E: Into<BoxError>> JobOutput for Result<Outcome, E> {
     }
 }
 
+/// How a run has ended, once its value has been kept.
+#[derive(Debug)]
+pub struct Kept(pub(crate) Result<Outcome, Failure>);
+
+#[diagnostic::do_not_recommend]
+impl JobOutput for Kept {
+    fn into_outcome(self) -> Result<Outcome, Failure> {
+        self.0
+    }
+}
+
 mod sealed {
     pub trait Sealed {}
 
     impl Sealed for () {}
     impl Sealed for super::Outcome {}
+    impl Sealed for super::Kept {}
     impl<T, E> Sealed for Result<T, E> {}
 }
 

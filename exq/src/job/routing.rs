@@ -68,7 +68,7 @@ impl Routing {
             ticket: Ticket::new(jid, now),
             holds: self.holds.or(spec.map(|spec| spec.hold_when_dead)).unwrap_or_default(),
         });
-        Ok(Some(Route { partition, priority, sequence }))
+        Ok(Some(Route { partition, priority, sequence, record: None }))
     }
 }
 

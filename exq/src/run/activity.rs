@@ -1,10 +1,13 @@
-//! What can outlive a run's future: its blocking work, and the news that the run is over.
+//! What can outlive a run's future: its blocking work, its journal, and the news that the run is over.
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::Waker;
 
 use parking_lot::Mutex;
 use tokio::sync::{SetOnce, oneshot};
+
+use super::steps::Journal;
 
 /// Shared by a run's contexts, its blocking work and the holder of its slot.
 #[derive(Clone, Default)]
@@ -14,6 +17,18 @@ pub(crate) struct Activity(Arc<Shared>);
 struct Shared {
     cancelled: SetOnce<()>,
     blocking: Mutex<Blocking>,
+    journal: Mutex<JournalCell>,
+    /// What its [holder](super::Holder) knows the run by.
+    key: usize,
+}
+
+/// Most runs never have a journal.
+#[derive(Default)]
+struct JournalCell {
+    journal: Option<Arc<Journal>>,
+    is_closed: bool,
+    /// Woken when there is one.
+    waiter: Option<Waker>,
 }
 
 #[derive(Default)]
@@ -24,9 +39,48 @@ struct Blocking {
 }
 
 impl Activity {
+    pub fn new(key: usize) -> Self {
+        Self(Arc::new(Shared { key, ..Shared::default() }))
+    }
+
+    /// The run's journal, which `start` makes from its key if there is none.
+    pub(super) fn journal_from(
+        &self,
+        start: impl FnOnce(Option<usize>) -> Arc<Journal>,
+    ) -> Arc<Journal> {
+        let cell = &mut *self.0.journal.lock();
+        let journal =
+            cell.journal.get_or_insert_with(|| start((!cell.is_closed).then_some(self.0.key)));
+        if cell.is_closed {
+            journal.close();
+        }
+        cell.waiter.take().into_iter().for_each(Waker::wake);
+        Arc::clone(journal)
+    }
+
+    pub(super) fn journal(&self) -> Option<Arc<Journal>> {
+        self.0.journal.lock().journal.clone()
+    }
+
+    pub(super) fn journal_or_wake(&self, waiter: &Waker) -> Option<Arc<Journal>> {
+        let cell = &mut *self.0.journal.lock();
+        if cell.journal.is_none() {
+            cell.waiter.get_or_insert_with(|| waiter.clone()).clone_from(waiter);
+        }
+        cell.journal.clone()
+    }
+
+    /// Ends the run's writes.
+    pub fn close_journal(&self) {
+        let cell = &mut *self.0.journal.lock();
+        (cell.is_closed, cell.waiter) = (true, None);
+        cell.journal.iter().for_each(|journal| journal.close());
+    }
+
     /// Call it only once the job's function can no longer give a result. Otherwise work that stops
     /// early would pass for a finished job.
     pub(super) fn cancel(&self) {
+        self.close_journal();
         _ = self.0.cancelled.set(());
     }
 
@@ -49,7 +103,7 @@ impl Activity {
     }
 
     /// Cancels the blocking work that is left, if any, and waits until it has returned.
-    pub(super) async fn wind_down(&self) {
+    pub async fn wind_down(&self) {
         if !self.is_idle() {
             self.cancel();
             let (idle, wait) = oneshot::channel();

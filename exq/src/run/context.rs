@@ -11,11 +11,12 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::{Activity, blocking};
-use crate::job::Failure;
+use super::steps::{Halt, Journal, Seat};
+use super::{Activity, Environment, blocking};
+use crate::job::{Failure, encode_value};
 use crate::store::Adjustment;
 use crate::wire::{DEFAULT_QUEUE, Payload, Route, TICK_FIELD, Timestamp, new_jid};
-use crate::{Batch, Client};
+use crate::{Batch, Client, JobValue, Outcome};
 
 /// Describes one run of a job. Ask for it with a `#[context]` parameter. Clones are cheap.
 ///
@@ -54,23 +55,11 @@ struct RunState {
 /// A tick that a unit test has set, among the values.
 struct Tick(SystemTime);
 
-/// What all the runs of one worker share.
-#[derive(Debug)]
-pub(crate) struct Environment {
-    pub client: Client,
-    pub state: TypeMap,
-    /// Cancelled when shutdown begins.
-    pub stop: CancellationToken,
-}
-
 impl JobContext {
     /// A first attempt with a random jid, for calling a job's function from a unit test.
     pub fn new() -> Self {
-        let environment = Environment {
-            client: Client::current_or_none(),
-            state: TypeMap::default(),
-            stop: CancellationToken::new(),
-        };
+        let (state, stop) = (TypeMap::default(), CancellationToken::new());
+        let environment = Environment::new(Client::current_or_none(), state, stop, None);
         Self(Arc::new(RunState {
             environment: Arc::new(environment),
             class: "".into(),
@@ -134,6 +123,17 @@ impl JobContext {
         // Other clones keep the old one.
         Arc::make_mut(&mut self.0).activity = Activity::default();
         self.0.activity.cancel();
+        self
+    }
+
+    /// Has the worker [shut down](Self::is_shutting_down), for a unit test.
+    #[must_use]
+    pub fn with_shutting_down(mut self) -> Self {
+        let (Environment { client, state, .. }, stop) =
+            (&*self.0.environment, CancellationToken::new());
+        stop.cancel();
+        let environment = Environment::new(client.clone(), state.clone(), stop, None);
+        Arc::make_mut(&mut self.0).environment = Arc::new(environment);
         self
     }
 
@@ -300,6 +300,26 @@ impl JobContext {
         Handle::current().block_on(future.into_future())
     }
 
+    /// Whether the run has ended in a [rest](Self::sleep). Middleware sees that as a snooze.
+    pub fn is_resting(&self) -> bool {
+        matches!(self.0.activity.journal().and_then(|it| it.halt()), Some(Halt::Rest { .. }))
+    }
+
+    /// The run's journal. The first call opens the job's record.
+    pub(super) fn journal(&self) -> Arc<Journal> {
+        let RunState { environment, queue, payload, activity, .. } = &*self.0;
+        activity.journal_from(|key| {
+            let (queue, payload) = (Arc::clone(queue), payload.clone());
+            let key = key.filter(|_| environment.holder.is_some());
+            let seat = key.map(|key| Seat { key, queue, payload, keep_result: None });
+            Journal::start(Arc::clone(environment), seat)
+        })
+    }
+
+    pub(super) fn payload(&self) -> &[u8] {
+        &self.0.payload
+    }
+
     pub(super) fn activity(&self) -> &Activity {
         &self.0.activity
     }
@@ -324,6 +344,17 @@ pub fn state<T: Clone + Send + Sync + 'static>(context: &JobContext) -> Result<T
         );
         Failure::own(MISSING_STATE, message)
     })
+}
+
+/// Keeps the value that a job has returned, to be stored with its success.
+pub fn keep(context: &JobContext, value: &impl JobValue) -> Outcome {
+    match encode_value(value) {
+        Ok(json) => {
+            context.journal().set_result(Bytes::copy_from_slice(json.get().as_bytes()));
+            Outcome::Done
+        }
+        Err(why) => Outcome::discard(format_args!("the job's result is refused, since {why}")),
+    }
 }
 
 /// At most one value of each type. Clones share the values.

@@ -11,17 +11,18 @@ use futures_util::FutureExt;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::steps::{Halt, Journal, Seat, drive};
 use super::threads::occupy;
 use super::{
-    Activity, Environment, JobContext, JobFuture, Problem, Registration, Registry, Stack, failure,
-    fates, setback,
+    Activity, Environment, JobContext, Problem, Registration, Registry, Stack, failure, fates,
+    setback, steer,
 };
 use crate::client::{Alarm, Backend, InJob};
 use crate::clock::Clock;
 use crate::job::{Failure, Routing};
-use crate::store::{Backoff, Fate, Store};
+use crate::store::{Backoff, Conclusion, Destination, Effect, Fate, Store};
 use crate::telemetry::RunWatch;
-use crate::wire::{ClassAndArgs, Payload, Route};
+use crate::wire::{ClassAndArgs, Payload, Report, Route};
 use crate::{Outcome, Result};
 
 /// How long after its timeout a job that is still running is reported as overdue.
@@ -45,6 +46,17 @@ pub(crate) struct Found<'a> {
     job: &'a Payload<'a>,
     call: ClassAndArgs<'a>,
     registration: Option<&'static Registration>,
+}
+
+impl Found<'_> {
+    /// Whether the job has a record, or is to have one from its start.
+    pub fn needs_record(&self, payload: &[u8]) -> bool {
+        Route::record_of(payload).is_some() || self.keep_result().is_some()
+    }
+
+    fn keep_result(&self) -> Option<Duration> {
+        self.registration?.spec.keep_result
+    }
 }
 
 impl Executor {
@@ -90,10 +102,41 @@ impl Executor {
         };
         match chosen.unwrap_or_default().route(Some(spec), &call.args, queue, &job.jid()?, now) {
             Ok(Some(route)) if adds_nothing(&route) => None,
-            Ok(route) => Some(fates::routed(job, queue, route?)),
+            Ok(route) => {
+                let record = given.and_then(|given| given.record);
+                Some(fates::routed(job, queue, Route { record, ..route? }))
+            }
             Err(why) => {
                 Some(fates::buried(job, queue, &Problem::own("InvalidArguments", why), now))
             }
+        }
+    }
+
+    /// Opens the record of a job that [needs one](Found::needs_record), and reads its journal. Gives a
+    /// fate if the job is not to run.
+    pub async fn open(
+        &self,
+        queue: &Arc<str>,
+        payload: &Bytes,
+        found: &Found<'_>,
+        activity: &Activity,
+    ) -> Option<Fate> {
+        const UPGRADE_PAUSE: Duration = Duration::from_secs(5);
+
+        let (seat_queue, payload, keep_result) =
+            (Arc::clone(queue), payload.clone(), found.keep_result());
+        let seat = |key| Seat { key, queue: seat_queue, payload, keep_result };
+        let journal = activity
+            .journal_from(|key| Journal::start(Arc::clone(&self.environment), key.map(seat)));
+        match journal.admission().await {
+            Ok(Some(Halt::Cancelled)) => Some(fates::cancelled(found.job, queue, self.clock.now())),
+            Ok(Some(_)) => Some(Fate::put_back(queue)),
+            Err(error) if error.is_transient() => {
+                let rewritten = Some(found.job.rewrite().set("queue", &**queue).to_bytes());
+                Some(Fate { rewritten, ..Destination::Scheduled(UPGRADE_PAUSE).into() })
+            }
+            // Whatever needs the record will fail with this error.
+            Ok(None) | Err(_) => None,
         }
     }
 
@@ -159,19 +202,54 @@ impl Executor {
         };
         let backoff = spec.and_then(|spec| spec.backoff);
         let brief = match failure::brief(&result) {
-            Some(brief) if Box::pin(self.is_store_full()).await => Some(brief),
+            Some(brief) if Box::pin(self.environment.is_store_full()).await => Some(brief),
             _ => None,
         };
         let stored = brief.as_ref().unwrap_or(&result);
-        let fate = fates::after_run(job, &context, stored, backoff, &self.clock);
+        let after_run =
+            |job: &Payload<'_>| fates::after_run(job, &context, stored, backoff, &self.clock);
+        activity.close_journal();
+        let fate = match activity.journal() {
+            Some(journal) => self.fate_with(&journal, job, queue, &result, after_run),
+            None => after_run(job),
+        };
         watch.end(&context, &result, &fate.destination);
         (result, fate)
     }
 
-    /// A result must not wait out an outage for this, so no answer counts as no.
-    async fn is_store_full(&self) -> bool {
-        const PATIENCE: Duration = Duration::from_secs(1);
-        matches!(tokio::time::timeout(PATIENCE, self.store.is_full()).await, Ok(Ok(true)))
+    /// The fate of a job whose run has used its journal, and may have changed its payload.
+    fn fate_with(
+        &self,
+        journal: &Journal,
+        fetched: &Payload<'_>,
+        queue: &str,
+        result: &Result<Outcome, Problem>,
+        after_run: impl FnOnce(&Payload<'_>) -> Fate,
+    ) -> Fate {
+        let payload = journal.payload();
+        let current = Payload::parse(&payload).ok();
+        let job = current.as_ref().unwrap_or(fetched);
+        let mut fate = match (journal.halt(), result) {
+            (Some(Halt::Rest { until, seen }), Ok(Outcome::Snooze(_))) => {
+                fates::resting(job, queue, until, seen)
+            }
+            (Some(Halt::Cancelled), Ok(Outcome::Discard(_))) => {
+                fates::cancelled(job, queue, self.clock.now())
+            }
+            _ => after_run(job),
+        };
+        for effect in &mut fate.effects {
+            if let Effect::Conclude(conclusion) = effect {
+                conclusion.entry = journal.last_entry();
+            }
+        }
+        if fate.destination == Destination::Done
+            && let Some((record, text)) = Route::record_of(&payload).zip(journal.take_result())
+        {
+            let (record, ending) = (record.to_owned(), Report::Succeeded);
+            fate.effects.push(Effect::Conclude(Conclusion { record, ending, text, entry: None }));
+        }
+        fate
     }
 
     async fn perform(
@@ -184,16 +262,22 @@ impl Executor {
         let _alarm = timeout.map(|limit| self.warn_if_overdue(limit, context.clone()));
         let call = async {
             let registration = registration.ok_or_else(|| unknown_class(context.class()))?;
-            let job = (registration.start)(args, context)?;
+            let job = drive((registration.start)(args, context)?, context.activity());
             match timeout {
                 Some(limit) => Box::pin(within(limit, job)).await,
                 None => job.await,
             }
         };
         let result = AssertUnwindSafe(call).catch_unwind().await;
+        let result = result.unwrap_or_else(|panic| Err(Failure::from_panic(panic)));
+        if !matches!(result, Ok(Outcome::Done))
+            && let Some(journal) = context.activity().journal()
+        {
+            Box::pin(journal.flush_progress()).await;
+        }
         // Inside the middleware, which may hold a lock for the job.
         context.activity().wind_down().await;
-        result.unwrap_or_else(|panic| Err(Failure::from_panic(panic)))
+        result.or_else(|failure| steer::obey(failure, context))
     }
 
     fn warn_if_overdue(&self, limit: Duration, run: JobContext) -> AbortOnDropHandle<()> {
@@ -211,7 +295,10 @@ impl Executor {
 }
 
 /// An async job that blocks its thread can't be dropped. It keeps its slot, and its result counts.
-async fn within(limit: Duration, job: JobFuture) -> Result<Outcome, Failure> {
+async fn within(
+    limit: Duration,
+    job: impl Future<Output = Result<Outcome, Failure>>,
+) -> Result<Outcome, Failure> {
     tokio::time::timeout(limit, job).await.unwrap_or_else(|_| {
         let limit = humantime::format_duration(limit);
         Err(Failure::own("Timeout", format!("timed out after {limit}")))

@@ -4,10 +4,11 @@ use std::any::Any;
 use std::error::Error;
 use std::fmt::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use crate::Outcome;
 use crate::error::Setback;
-use crate::job::Failure;
+use crate::job::{Course, Failure, Steer};
 
 /// The longest stored error message, in bytes.
 const MAX_MESSAGE: usize = 10_000;
@@ -45,6 +46,8 @@ pub(super) struct Quoting {
 pub(crate) struct Problem {
     pub class: String,
     pub message: String,
+    /// What the error asks for in place of the backoff.
+    pub retry_in: Option<Duration>,
     redacted: Option<Box<str>>,
 }
 
@@ -70,7 +73,11 @@ impl From<&Failure> for Problem {
             Ok(message) => {
                 let quoting = failure.error.downcast_ref::<Quoting>();
                 let redacted = quoting.map(|error| error.redacted.as_str().into());
-                Self { class: failure.class.clone(), message, redacted }
+                let retry_in = match super::steer::course_of(&*failure.error) {
+                    Some(Course::RetryIn(delay)) => Some(delay),
+                    _ => None,
+                };
+                Self { class: failure.class.clone(), message, retry_in, redacted }
             }
             Err(panic) => Self::from(&Failure::from_panic(panic)),
         }
@@ -95,7 +102,7 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
     let mut message = Bounded::default();
     _ = write!(message, "{error}");
     let causes = std::iter::successors(error.source(), |&cause| cause.source()).take(MOST_CAUSES);
-    for cause in causes.filter(|cause| !cause.is::<Setback>()) {
+    for cause in causes.filter(|cause| !cause.is::<Setback>() && !cause.is::<Steer>()) {
         let mut text = Bounded::default();
         _ = write!(text, "{cause}");
         // Many errors show their cause themselves.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::{JobContext, Problem, panic_message};
 use crate::clock::Clock;
 use crate::job::default_backoff;
-use crate::store::{Destination, Effect, End, Fate, Member, Unlock};
-use crate::wire::{Crashes, Payload, Rewrite, Route, Timestamp, new_jid};
+use crate::store::{Conclusion, Destination, Effect, End, Fate, Member, Unlock};
+use crate::wire::{CANCELLED_CLASS, Crashes, Payload, Report, Rewrite, Route, Timestamp, new_jid};
 use crate::{Outcome, UniqueUntil};
 
 pub(super) fn after_run(
@@ -36,7 +36,19 @@ pub(super) fn after_run(
 /// Sends a job to the dead set, whatever retries it has left.
 pub(crate) fn buried(job: &Payload<'_>, queue: &str, problem: &Problem, now: Timestamp) -> Fate {
     let jid = job.jid().unwrap_or_else(|| new_jid().into());
-    end(job, &with_failure(job, &jid, queue, problem, now), Destination::Dead)
+    end(job, &with_failure(job, &jid, queue, problem, now), problem, Destination::Dead)
+}
+
+pub(crate) fn cancelled(job: &Payload<'_>, queue: &str, now: Timestamp) -> Fate {
+    buried(job, queue, &Problem::own("Cancelled", "cancelled"), now)
+}
+
+/// Puts a job to rest, with its lock and its place in its sequence.
+pub(super) fn resting(job: &Payload<'_>, queue: &str, until: Timestamp, seen: usize) -> Fate {
+    let mut payload = job.rewrite();
+    payload.set("queue", queue).remove("enqueued_at").remove("at").remove(Crashes::FIELD);
+    let to = Destination::Resting { queue: queue.to_owned(), until, seen };
+    Fate { rewritten: Some(payload.to_bytes()), ..to.into() }
 }
 
 /// Sends a job whose time has come to the back of its queue. Latency is measured from `enqueued_at`,
@@ -87,9 +99,12 @@ fn after_failure(
     let out_of_time = job.retry_for().zip(failing_for).is_some_and(|(most, so_far)| so_far > most);
     if run.attempt() > run.max_retries() || out_of_time {
         let to = if job.kept_when_dead() { Destination::Dead } else { Destination::Dropped };
-        return end(job, &payload(problem), to);
+        return end(job, &payload(problem), problem, to);
     }
 
+    if let Some(delay) = problem.retry_in {
+        return retry(payload(problem), delay, now);
+    }
     let attempt = run.attempt();
     match catch_unwind(|| backoff.unwrap_or(default_backoff)(attempt)) {
         Ok(delay) => retry(payload(problem), delay, now),
@@ -108,8 +123,15 @@ fn retry(mut payload: Rewrite<'_>, delay: Duration, now: Timestamp) -> Fate {
     Fate { rewritten: Some(payload.to_bytes()), ..Destination::Retry(due.since(now)).into() }
 }
 
-fn end(job: &Payload<'_>, payload: &Rewrite<'_>, to: Destination) -> Fate {
-    Fate { rewritten: Some(payload.to_bytes()), ..release(job, to) }
+fn end(job: &Payload<'_>, payload: &Rewrite<'_>, problem: &Problem, to: Destination) -> Fate {
+    let mut fate = Fate { rewritten: Some(payload.to_bytes()), ..release(job, to) };
+    if let Some(record) = job.route().and_then(|route| route.record) {
+        let ending =
+            if problem.class == CANCELLED_CLASS { Report::Cancelled } else { Report::Dead };
+        let text = serde_json::Value::from(&*problem.message).to_string().into();
+        fate.effects.push(Effect::Conclude(Conclusion { record, ending, text, entry: None }));
+    }
+    fate
 }
 
 /// Sends a job where it won't run, lets an equal one be enqueued, and tells its batch.

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::flows::{FLOWS, Flows};
 use super::ledger::{JobEntry, Ledger};
 use super::workload::{LIMITED, MOST_RUNNING, MOST_STARTS, RATE_PERIOD, RATED, TICK_PERIOD};
 use crate::clock::Clock;
@@ -22,6 +23,7 @@ pub(super) struct History {
     is_traced: bool,
     digest: DefaultHasher,
     pub ledger: Ledger,
+    pub flows: Flows,
     /// How often each job has started.
     runs: BTreeMap<String, u32>,
     /// The jobs that have run to their end with success.
@@ -34,7 +36,8 @@ pub(super) struct History {
 
 impl History {
     pub fn new(clock: Clock, is_traced: bool) -> Self {
-        let (digest, ledger, runs, succeeded, tainted, violation, failed) = Default::default();
+        let (digest, ledger, flows, runs, succeeded, tainted, violation, failed) =
+            Default::default();
         let began = clock.now();
         Self {
             clock,
@@ -42,6 +45,7 @@ impl History {
             is_traced,
             digest,
             ledger,
+            flows,
             runs,
             succeeded,
             tainted,
@@ -86,7 +90,7 @@ impl History {
                 self.tainted.insert(jid.clone());
             }
         }
-        self.ledger = earlier;
+        (self.ledger, self.flows.has_rolled_back) = (earlier, true);
     }
 
     /// Notes that a job has moved. Gives `None` if a rollback has undone its enqueue.
@@ -98,6 +102,9 @@ impl History {
 
     pub fn stored(&mut self, job: &NewJob, answer: &Stored) {
         self.note("stored", (answer, &job.queue, &job.lock));
+        if job.queue == FLOWS {
+            return;
+        }
         if let Stored::Conflict(holder) = answer {
             let entry = self.ledger.jobs.get(holder);
             let has_started = entry.is_some_and(|it| matches!(it.lock, Some((_, true))))
@@ -220,7 +227,7 @@ impl History {
                 job.repeats_allowed += 1;
                 job.due = now.plus(*delay);
             }
-            Destination::Handed | Destination::Queue(..) | Destination::Scheduled(_) => {}
+            _ => {}
         }
         self.require(jid, !had_ended, "had a result recorded after it had ended");
     }

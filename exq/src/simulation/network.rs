@@ -172,6 +172,7 @@ carried!(Batches {
     batch(id: &str;) -> Option<BatchReport>;
     callbacks(id: &str;) -> Callbacks<Bytes>;
     batches(; skip: usize, limit: usize) -> Vec<BatchReport>;
+    cancel_batch(id: &str;) -> Option<u64>;
     forget_batch(id: &str;) -> bool;
 });
 carried!(Cron {
@@ -229,6 +230,17 @@ carried!(Queues {
 }
 fn watcher(&self, queue: &str) -> Arc<dyn Watcher> {
     Arc::new((self.clone(), self.witness.watcher(queue)))
+});
+carried!(Records {
+    record(name: &str; with_value: bool) -> Option<RecordReport>;
+    journal(id: &str; skip: usize) -> Vec<Bytes>;
+    checkpoint(id: &str;) -> Option<Bytes>;
+    send(id: &str, name: &str; entry: Bytes) -> Sent, by Route::Receipted;
+    cancel(id: &str;) -> Cancelled;
+    continue_withdrawals(;) -> bool;
+}
+async fn ending(&self, id: &str) -> Result<()> {
+    Backoff::default().outlast("wait for a job", || self.block(self.witness.ending(id))).await
 });
 carried!(Reports {
     verify(;) -> ();

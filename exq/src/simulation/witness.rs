@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::MutexGuard;
 use tokio::time::Instant;
 
+use super::flows::FLOWS;
 use super::history::History;
 use super::ledger::{JobEntry, LaneEntry};
 use super::nemesis;
@@ -145,6 +146,7 @@ impl Witness {
         history.note("exchange", (&id, number, &results, exchange.rewrites.len(), &jids));
         for (jid, destination) in results {
             match jid {
+                Some(_) if *lane.queue == *FLOWS => {}
                 Some(jid) => history.recorded(&jid, destination),
                 None => history.fail(format!("the lane {id} recorded a result for an empty slot")),
             }
@@ -200,6 +202,7 @@ impl Witness {
 
         let mut history = self.history();
         history.note("fence", (owner, why, suspects));
+        history.flows.fenced.insert(owner.to_owned());
         if !self.may_be_fenced(owner, why) {
             history.fail(format!("{owner} was declared dead, though it was healthy"));
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep};
 
+use super::flows::{self, FLOWS};
 use super::process::Process;
 use super::witness::Witness;
 use super::world::{World, chance, millis, one_of};
@@ -16,7 +17,7 @@ use crate::{
     App, Client, Enqueue, JobContext, JobResult, Limit, Outcome, Priority, Schedule, UniqueUntil,
 };
 
-pub(super) const QUEUES: [&str; 4] = [FAIR, LIMITED, RATED, TENANTS];
+pub(super) const QUEUES: [&str; 5] = [FAIR, LIMITED, RATED, TENANTS, FLOWS];
 /// Has no limits.
 pub(super) const FAIR: &str = "default";
 /// Has the limits of the other two, for each partition.
@@ -126,7 +127,8 @@ pub(super) async fn produce(world: Arc<World>) {
     while !world.calm.is_cancelled() {
         producer.condition.lock().flaky_until = Instant::now() + millis(0..=2);
         // The witness knows what was stored, whatever the answer.
-        match fastrand::u8(..10) {
+        match fastrand::u8(..12) {
+            10.. => flows::produce(&world, &client).await,
             0 => {
                 let members = (0..fastrand::u8(..5)).map(|_| any_job(&client));
                 let batch = crate::batch(members).on_success(job(&client, Behaviour::Succeed));

@@ -139,15 +139,17 @@ impl World {
             if all_well
                 && let left = self.store.snapshot()
                 && (left.unfinished_jobs(), left.sequences(), left.owners()) == (0, 0, machines)
+                && (left.live_records(), self.history.lock().flows.waiters) == (0, 0)
             {
                 return;
             }
             sleep(Duration::from_millis(2300)).await;
         }
-        let jobs = self.store.snapshot().unfinished_jobs();
+        let (left, waiters) = (self.store.snapshot(), self.history.lock().flows.waiters);
+        let (jobs, records) = (left.unfinished_jobs(), left.live_records());
         self.history
             .lock()
-            .fail(format!("the work has not ended in {PATIENCE:?}: {jobs} jobs are left"));
+            .fail(format!("the work has not ended in {PATIENCE:?}: {jobs} jobs, {records} records and {waiters} waiters are left"));
     }
 
     pub fn lease(&self) -> Duration {

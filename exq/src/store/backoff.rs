@@ -60,6 +60,19 @@ impl Backoff {
         }
     }
 
+    /// Repeats a step for as long as its error may pass.
+    pub async fn outlast<T, F>(&mut self, action: &str, step: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        loop {
+            match step().await {
+                Err(error) if error.is_transient() => self.pause(action, &error).await,
+                result => return result,
+            }
+        }
+    }
+
     /// Notes a success, and answers whether it ended a run of failures.
     pub fn reset(&mut self) -> bool {
         std::mem::take(&mut self.failures) > 0

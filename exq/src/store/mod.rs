@@ -29,6 +29,7 @@ mod owners;
 mod partitions;
 mod places;
 mod queue;
+mod records;
 mod reports;
 mod retention;
 mod timed;
@@ -55,6 +56,12 @@ pub(crate) use partitions::SequenceReport;
 pub(crate) use partitions::{Adjustment, Part, PartitionReport, Partitions, Pick, Rest, Stamp};
 pub(crate) use places::{End, Entry, Moved, Place, Places, Shelf};
 pub(crate) use queue::{QueueReport, Queues, Watcher};
+#[cfg(test)]
+pub(crate) use records::Cancelled;
+pub(crate) use records::{
+    Brood, Change, Conclusion, JOURNAL_BYTES, Note, Noted, RecordReport, Records, Refusal, Sent,
+    Whereabouts,
+};
 pub(crate) use refusals::Refusals;
 pub(crate) use reports::{Period, ProcessReport, Reports, Tally};
 pub(crate) use retention::Retention;
@@ -80,7 +87,7 @@ macro_rules! store {
 
 store!(
     Backups, Batches, Cron, Intake, Lanes, Locks, Orphans, Owners, Partitions, Pauses, Places,
-    Queues, Reports, Timed
+    Queues, Records, Reports, Timed
 );
 
 /// Makes the store that the settings name, without any I/O.

@@ -48,7 +48,7 @@ fn describe() {
     describe_gauge!(RUNNING, "Jobs that are running in this process.");
     describe_gauge!(QUEUE_SIZE, "Jobs that wait in a queue.");
     describe_gauge!(QUEUE_LATENCY, Unit::Seconds, "How long a queue's oldest job has waited.");
-    describe_gauge!(SET_SIZE, "Jobs in the scheduled, retry or dead set.");
+    describe_gauge!(SET_SIZE, "Jobs in the scheduled, retry, resting or dead set.");
 }
 
 /// Whether a recorder is installed. The facade doesn't say, but its default recorder is a static of
@@ -127,6 +127,7 @@ impl RunMeter {
     pub fn stop(mut self, result: &Result<Outcome, Problem>, to: &Destination) {
         self.outcome = match (result, to) {
             (Ok(Outcome::Done), _) => "done",
+            (Ok(Outcome::Snooze(_)), Destination::Resting { .. }) => "resting",
             (Ok(Outcome::Snooze(_)), _) => "snoozed",
             (Err(_), Destination::Retry(_)) => "retry",
             (Err(_), _) => "dead",
@@ -191,7 +192,12 @@ async fn read_gauges(api: &Api) -> Result<()> {
         gauge!(QUEUE_SIZE, vec![label.clone()]).set(size as f64);
         gauge!(QUEUE_LATENCY, vec![label]).set(latency);
     }
-    let sets = [("scheduled", api.scheduled()), ("retries", api.retries()), ("dead", api.dead())];
+    let sets = [
+        ("scheduled", api.scheduled()),
+        ("retries", api.retries()),
+        ("resting", api.resting()),
+        ("dead", api.dead()),
+    ];
     for (name, set) in sets {
         let size = set.count().await?;
         gauge!(SET_SIZE, "set" => name).set(size as f64);

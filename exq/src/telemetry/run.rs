@@ -88,6 +88,9 @@ fn log(unspanned: Option<&JobContext>, result: &Result<Outcome, Problem>, to: &D
     let (class, jid) = unspanned.map(|run| (run.class(), run.jid())).unzip();
     match (result, to) {
         (Ok(Outcome::Done), _) => tracing::debug!(event = "job_done", "job done"),
+        (Ok(Outcome::Snooze(_)), Destination::Resting { .. }) => {
+            tracing::debug!(event = "job_resting", "job rests")
+        }
         (Ok(Outcome::Snooze(delay)), _) => {
             tracing::debug!(event = "job_snoozed", delay_ms = millis(*delay), "job snoozed");
         }

@@ -1,132 +1,188 @@
 //! Runs a test's jobs one at a time, through the executor and the transitions that workers use.
 
-use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::faults::Faults;
 use super::kit::Kit;
-use crate::api::{Location, StoredJob};
+use super::run::{End, Run};
+use super::seat::{Courier, Seat};
+use crate::api::StoredJob;
 use crate::client::Backend;
-use crate::run::{Activity, Environment, Executor, MISSING_STATE, Problem, Stack, TypeMap};
-use crate::store::{
-    Destination, End, Entry, Exchange, Fate, Fence, Lane, Moved, Owner, Pick, Place, Store, Tally,
-};
-use crate::wire::{Payload, Route, Timestamp, new_boot_id};
+use crate::run::{Activity, Environment, Executor, MISSING_STATE, Stack, TypeMap};
+use crate::store::{Destination, Fate, Pick, Store, Tally};
+use crate::wire::{Payload, Timestamp};
 use crate::{Client, Error, Outcome, Result};
-
-/// One run of a job in a test, and how it ended.
-#[derive(Clone)]
-pub struct Run {
-    job: StoredJob,
-    result: Result<Outcome, Problem>,
-}
-
-impl Run {
-    /// The job, as it was before the run.
-    pub fn job(&self) -> &StoredJob {
-        &self.job
-    }
-
-    /// Whether the job is done.
-    pub fn succeeded(&self) -> bool {
-        self.result == Ok(Outcome::Done)
-    }
-
-    /// For how long the job snoozed, if it did.
-    pub fn snoozed(&self) -> Option<Duration> {
-        if let Ok(Outcome::Snooze(delay)) = self.result { Some(delay) } else { None }
-    }
-
-    /// The message of its error or panic, or its reason for being discarded.
-    pub fn error(&self) -> Option<&str> {
-        match &self.result {
-            Err(Problem { message, .. }) | Ok(Outcome::Discard(message)) => Some(message),
-            Ok(Outcome::Done | Outcome::Snooze(_)) => None,
-        }
-    }
-}
-
-/// Short, since a failed assertion prints many.
-impl fmt::Debug for Run {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run")
-            .field("class", &self.job.class().unwrap_or_default())
-            .field("args", &self.job.args().unwrap_or_default())
-            .field("result", &self.result)
-            .finish_non_exhaustive()
-    }
-}
 
 pub(super) struct Driver {
     pub kit: Arc<Kit>,
     pub client: Client,
     pub values: TypeMap,
     pub middleware: Stack,
+    pub stop: CancellationToken,
+    pub faults: Option<Arc<Mutex<Faults>>>,
+}
+
+/// What has come of trying some jobs.
+#[derive(Default)]
+pub(super) struct Round {
+    pub runs: Vec<Run>,
+    /// Whether any job has moved. A cancelled one does so without a run.
+    pub has_moved: bool,
 }
 
 impl Driver {
-    pub async fn run_waiting(self) -> Result<Vec<Run>> {
+    /// The jobs of every queue, in the order in which they arrived.
+    pub async fn queued(&self) -> Result<Vec<StoredJob>> {
         let (api, mut waiting) = (self.client.api(), Vec::new());
+        while self.client.backend()?.store.continue_withdrawals().await? {}
         for queue in api.queues().await? {
             waiting.push(api.queue(queue.name).page(0, usize::MAX).await?);
         }
-        let mut waiting = in_order_of_arrival(waiting);
-        let mut timed = api.scheduled().page(0, usize::MAX).await?;
-        timed.extend(api.retries().page(0, usize::MAX).await?);
-        timed.sort_by_key(StoredJob::time);
-        waiting.extend(timed);
-        self.run_each(waiting).await
+        Ok(in_order_of_arrival(waiting))
+    }
+
+    /// The scheduled jobs, the retries and the resting jobs, by their times.
+    pub async fn timed(&self) -> Result<Vec<StoredJob>> {
+        let (api, mut timed) = (self.client.api(), Vec::new());
+        for set in [api.scheduled(), api.retries(), api.resting()] {
+            timed.extend(set.page(0, usize::MAX).await?);
+        }
+        timed.sort_by_key(|job| job.entry.time);
+        Ok(timed)
+    }
+
+    /// Runs the queued jobs, and then those of the timed ones that are `wanted`.
+    pub async fn run_round(&self, wanted: impl Fn(&StoredJob) -> bool) -> Result<Round> {
+        let mut jobs = self.queued().await?;
+        jobs.extend(self.timed().await?.into_iter().filter(wanted));
+        self.run_each(jobs).await
     }
 
     /// Runs those of the jobs that nobody else has taken, that are not paused, and that are first in
     /// their sequences.
-    pub async fn run_each(self, jobs: Vec<StoredJob>) -> Result<Vec<Run>> {
-        let Backend { store, observer, .. } = self.client.backend()?;
-        let (client, stop) = (self.client.clone(), CancellationToken::new());
-        let environment = Environment { client, state: self.values, stop };
-        let executor =
-            Executor::new(environment, self.middleware, tokio::runtime::Handle::current())?;
-
-        let mut runs = Vec::new();
+    pub async fn run_each(&self, jobs: Vec<StoredJob>) -> Result<Round> {
+        let (Backend { store, observer, .. }, mut round) =
+            (self.client.backend()?, Round::default());
         for job in jobs {
             let payload = Bytes::copy_from_slice(job.raw());
             let queue: Arc<str> = job.queue().unwrap_or_default().into();
             if is_paused(&**store, &queue, &job).await? {
                 continue;
             }
-            let Some(lane) = hold(&**store, &job, &payload, &queue).await? else { continue };
-            let (result, fate) = match Payload::parse(&payload) {
-                Ok(parsed) => {
-                    executor
-                        .run(&queue, &payload, executor.look_up(&parsed), &Activity::default())
-                        .await
-                }
-                Err(why) => (Ok(Outcome::Discard(why.to_string())), Destination::Dead.into()),
+            let Some(mut seat) = Seat::take(&**store, &job, &payload, &queue).await? else {
+                continue;
             };
-            let run = Run { job, result };
-            let tally = if run.error().is_some() { Tally::FAILED } else { Tally::PROCESSED };
-            record(&**store, lane, fate, tally).await?;
+            let (end, fate) =
+                self.attempt(&mut seat, &queue, &payload, job.jid().unwrap_or_default()).await?;
+            let (batch, run) = (job.batch_id().map(str::to_owned), end.map(|end| Run { job, end }));
+            let tally = match &run {
+                Some(run) if run.error().is_some() => Tally::FAILED,
+                Some(run) if !run.crashed() => Tally::PROCESSED,
+                _ => Tally::default(),
+            };
+            self.kit.note_fate(&fate);
+            seat.leave(fate, tally).await?;
+            round.has_moved = true;
 
-            // A worker would not have started, so this is the test's mistake and not the job's.
-            if let Err(problem) = &run.result
-                && problem.is_own(MISSING_STATE)
-            {
-                return Err(Error::boot(&*problem.message));
+            if let Some(run) = run {
+                round.runs.push(self.record(run)?);
             }
-            if let Some(error) = run.error() {
-                // The test harness shows this if the test fails.
-                eprintln!("{} failed: {error}", run.job.class().unwrap_or("a job"));
+            if let Some((observer, batch)) = observer.as_ref().zip(batch) {
+                observer.batch_changed(&batch).await?;
             }
-            self.kit.record(run.clone());
-            if let Some((observer, batch)) = observer.as_ref().zip(run.job.batch_id()) {
-                observer.batch_changed(batch).await?;
-            }
-            runs.push(run);
         }
-        Ok(runs)
+        Ok(round)
+    }
+
+    /// Gives how the run has ended, if there was one, and the job's fate.
+    async fn attempt(
+        &self,
+        seat: &mut Seat<'_>,
+        queue: &Arc<str>,
+        payload: &Bytes,
+        jid: &str,
+    ) -> Result<(Option<End>, Fate)> {
+        let job = match Payload::parse(payload) {
+            Ok(job) => job,
+            Err(why) => {
+                return Ok((
+                    Some(End::Returned(Ok(Outcome::Discard(why.to_string())))),
+                    Destination::Dead.into(),
+                ));
+            }
+        };
+        let (sender, mut notes) = mpsc::unbounded_channel();
+        let courier = Arc::new(Courier(sender, Handle::current()));
+        let environment = Environment::new(
+            self.client.clone(),
+            self.values.clone(),
+            self.stop.clone(),
+            Some(courier),
+        );
+        let executor = Executor::new(environment, self.middleware.clone(), Handle::current())?;
+        let activity = Activity::default();
+        let crashes = |at: &dyn Fn(&mut Faults) -> bool| {
+            self.faults.as_ref().is_some_and(|it| at(&mut it.lock()))
+        };
+
+        let ended = {
+            let mut run = pin!(async {
+                let found = executor.look_up(&job);
+                if found.needs_record(payload)
+                    && let Some(fate) = executor.open(queue, payload, &found, &activity).await
+                {
+                    return (None, fate);
+                }
+                let (result, fate) = executor.run(queue, payload, found, &activity).await;
+                let rests = matches!(fate.destination, Destination::Resting { .. });
+                (Some(if rests { End::Rested } else { End::Returned(result) }), fate)
+            });
+            loop {
+                let (note, reply) = tokio::select! {
+                    biased;
+                    Some(note) = notes.recv() => note,
+                    ended = &mut run => break Some(ended),
+                };
+                if crashes(&|faults| faults.crashes_at(jid, &note, false)) {
+                    break None;
+                }
+                let answer = seat.write(note.clone()).await?;
+                if crashes(&|faults| faults.crashes_at(jid, &note, true)) {
+                    break None;
+                }
+                _ = answer.map(|answer| reply.send(answer));
+            }
+        };
+        activity.close_journal();
+        activity.wind_down().await;
+        let is_lost = |(_, fate): &(_, Fate)| {
+            fate.destination == Destination::Done && crashes(&|faults| faults.loses_success(jid))
+        };
+        Ok(ended
+            .filter(|ended| !is_lost(ended))
+            .unwrap_or((Some(End::Crashed), Fate::put_back(queue))))
+    }
+
+    fn record(&self, run: Run) -> Result<Run> {
+        // A worker would not have started, so this is the test's mistake and not the job's.
+        if let End::Returned(Err(problem)) = &run.end
+            && problem.is_own(MISSING_STATE)
+        {
+            return Err(Error::boot(&*problem.message));
+        }
+        if let Some(error) = run.error() {
+            // The test harness shows this if the test fails.
+            eprintln!("{} failed: {error}", run.job.class().unwrap_or("a job"));
+        }
+        self.kit.record(run.clone());
+        Ok(run)
     }
 }
 
@@ -146,38 +202,4 @@ async fn is_paused(store: &dyn Store, queue: &str, job: &StoredJob) -> Result<bo
     let reports = store.partitions(queue, partition, 1).await?;
     Ok(reports.iter().any(|report| report.paused_until == Some(Timestamp::MAX))
         || store.paused(&[queue.to_owned()]).await? == [true])
-}
-
-/// Takes one particular job into slot 0 of a new lane, with an owner of its own.
-async fn hold(
-    store: &dyn Store,
-    job: &StoredJob,
-    payload: &Bytes,
-    queue: &Arc<str>,
-) -> Result<Option<Lane>> {
-    // A job joins its sequence on its way through the queue. A short delay may have run out already.
-    let entry = || Entry { payload: payload.clone(), position: 0, time: None };
-    let set = if *job.location() == Location::Retries { Place::Retry } else { Place::Scheduled };
-    store
-        .transfer(&set, &[(entry(), Destination::Queue(queue.to_string(), End::Front).into())])
-        .await?;
-
-    let lists = Place::Queue(queue.to_string()).homes_of(Route::of(payload).as_ref());
-    let Some(list) = lists.last() else { return Ok(None) };
-    if store.transfer(list, &[(entry(), Destination::Handed.into())]).await? != [Moved::Yes] {
-        return Ok(None);
-    }
-    let id: Arc<str> = new_boot_id("test").into();
-    store.join(&Owner::unwatched(Arc::clone(&id))).await?;
-    let lane = Lane { owner: id, number: 0, queue: Arc::clone(queue) };
-    store.restore(&lane, &[(0, payload.clone())], 1).await?;
-    Ok(Some(lane))
-}
-
-async fn record(store: &dyn Store, lane: Lane, fate: Fate, tally: Tally) -> Result<()> {
-    store
-        .exchange(&Exchange { fates: vec![(0, fate)], tally, ..Exchange::new(lane.clone(), 1) })
-        .await?;
-    store.fence(&lane.owner, Fence::Leaving).await?;
-    store.settle(&lane.id(), &[]).await.map(drop)
 }

@@ -35,6 +35,7 @@ pub(super) async fn run(kit: &Arc<Kit>, mut jobs: Vec<StoredJob>) -> Result<()> 
         let next = Arc::default();
         NEXT_ROUND.scope(Arc::clone(&next), kit.driver().run_each(jobs)).await?;
         jobs = std::mem::take(&mut *next.lock());
+        jobs.extend(kit.woken_jobs().await?);
     }
     let Some(job) = jobs.first() else { return Ok(()) };
     panic!(

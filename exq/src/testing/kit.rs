@@ -1,23 +1,26 @@
 //! One test's clients and records. It belongs to the test's runtime, and ends with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
+use tokio_util::sync::CancellationToken;
 
 use super::driver::Driver;
+use super::faults::Faults;
 use super::{Run, TestMode, inline};
 use crate::api::{Filter, Location, StoredJob};
 use crate::client::{Backend, Observer, set_test_client};
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::run::{Stack, TypeMap};
-use crate::store::{Due, Entry, MemoryStore, NewJob};
-use crate::wire::{CALLBACK_FIELD, Timestamp, new_jid};
-use crate::{Client, Config, Middleware, Result, Schedule};
+use crate::store::{Destination, Due, Entry, Fate, MemoryStore, NewJob};
+use crate::wire::{CALLBACK_FIELD, Route, Timestamp, new_jid};
+use crate::{Client, Config, Error, Middleware, Result, Schedule};
 
 static KITS: LazyLock<Mutex<HashMap<runtime::Id, Arc<Kit>>>> = LazyLock::new(Mutex::default);
 
@@ -28,6 +31,8 @@ pub(super) struct Kit {
     redis: Client,
     redis_config: Result<Config>,
     used_redis: AtomicBool,
+    /// How far the test has moved the clock of `memory`.
+    ahead: Arc<Mutex<Duration>>,
     state: Mutex<KitState>,
 }
 
@@ -39,6 +44,10 @@ struct KitState {
     schedules: Vec<Schedule>,
     enqueued: Vec<StoredJob>,
     runs: Vec<Run>,
+    stop: CancellationToken,
+    faults: Option<Arc<Mutex<Faults>>>,
+    /// The records of the jobs that have been put to rest, and have not been seen to wake.
+    rested: HashSet<String>,
 }
 
 impl Kit {
@@ -71,7 +80,9 @@ impl Kit {
                 backend.map(|backend| Backend { observer: Some(observer), ..backend }),
             )
         };
-        let (settings, clock) = (Settings::default(), Clock::SYSTEM);
+        let (settings, ahead) = (Settings::default(), Arc::new(Mutex::new(Duration::ZERO)));
+        let moved = Arc::clone(&ahead);
+        let clock = Clock::replaced_by(move || Clock::SYSTEM.now().plus(*moved.lock()));
         let store = Arc::new(MemoryStore::new(&settings, clock.clone()));
         // The braces make it a hash tag, which Cluster needs.
         let namespace = format!("{{exq-test-{}}}", new_jid());
@@ -83,6 +94,7 @@ impl Kit {
             redis: client(redis_config.clone().and_then(|config| Backend::open(&config))),
             redis_config,
             used_redis: AtomicBool::new(false),
+            ahead,
             state: Mutex::default(),
         }
     }
@@ -130,6 +142,44 @@ impl Kit {
         self.state.lock().runs.push(run);
     }
 
+    pub fn move_clock(&self, by: Duration) -> Result<()> {
+        if self.state.lock().mode == TestMode::Redis {
+            return Err(Error::input("Redis's clock can't be moved; use the `fake` mode"));
+        }
+        let ahead = &mut *self.ahead.lock();
+        *ahead = ahead.saturating_add(by);
+        Ok(())
+    }
+
+    pub fn set_faults(&self, faults: Option<Arc<Mutex<Faults>>>) {
+        self.state.lock().faults = faults;
+    }
+
+    pub fn set_shutting_down(&self, is_shutting_down: bool) {
+        let stop = &mut self.state.lock().stop;
+        if is_shutting_down {
+            stop.cancel();
+        } else if stop.is_cancelled() {
+            *stop = CancellationToken::new();
+        }
+    }
+
+    pub fn note_fate(&self, Fate { destination, rewritten, .. }: &Fate) {
+        let rests = matches!(destination, Destination::Resting { .. });
+        let record = rewritten.as_deref().and_then(Route::record_of).filter(|_| rests);
+        self.state.lock().rested.extend(record.map(str::to_owned));
+    }
+
+    /// The jobs that the store has put back in their queues after a rest. No client is told of them.
+    pub async fn woken_jobs(self: &Arc<Self>) -> Result<Vec<StoredJob>> {
+        if self.state.lock().rested.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut jobs = self.driver().queued().await?;
+        jobs.retain(|job| job.record_id().is_some_and(|id| self.state.lock().rested.remove(id)));
+        Ok(jobs)
+    }
+
     /// Notes jobs that have been enqueued, and in inline mode runs them.
     async fn admit(self: &Arc<Self>, jobs: Vec<StoredJob>) -> Result<()> {
         let mode = {
@@ -147,6 +197,8 @@ impl Kit {
             client: self.client(state.mode).clone(),
             values: state.values.clone(),
             middleware: state.middleware.clone(),
+            stop: state.stop.clone(),
+            faults: state.faults.clone(),
         }
     }
 }
@@ -164,6 +216,12 @@ impl Observer for Weak<Kit> {
         let mut fired = waiting_callbacks(&kit.driver().client, id).await?;
         fired.retain(|job| kit.state.lock().enqueued.iter().all(|seen| seen.jid() != job.jid()));
         kit.admit(fired).await
+    }
+
+    async fn woken(&self) -> Result<()> {
+        let is_inline = |kit: &Arc<Kit>| kit.state.lock().mode == TestMode::Inline;
+        let Some(kit) = self.upgrade().filter(is_inline) else { return Ok(()) };
+        inline::run(&kit, kit.woken_jobs().await?).await
     }
 
     /// In the test's own pool, where it keeps a paused clock from jumping to the job's timeout.

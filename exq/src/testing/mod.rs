@@ -28,15 +28,20 @@
 
 mod cron;
 mod driver;
+mod faults;
 mod inline;
 mod kit;
+mod run;
+mod seat;
+mod time;
 
 pub use cron::{fire_ticks, schedule};
-pub use driver::Run;
+pub use run::Run;
+pub use time::{advance, drain_twice, drain_with_crashes};
 
 use kit::Kit;
 
-use crate::api::StoredJob;
+use crate::api::{Location, StoredJob};
 use crate::{Config, Job, Middleware};
 
 /// After this many rounds of jobs that leave more jobs, the work is taken for endless.
@@ -100,12 +105,30 @@ pub fn runs() -> Vec<Run> {
 /// Runs each job that is waiting now, once, without sleeping: first those in queues, then the
 /// scheduled ones and the retries by their times. What they enqueue, and their own retries, wait.
 /// So do the jobs of a queue or a partition that `Api` has [paused](crate::Api::pause), and those
-/// behind an unfinished job of their sequence.
+/// behind an unfinished job of their sequence. A resting job waits for its event, its children or
+/// [`advance`].
 pub async fn run_waiting() -> Vec<Run> {
-    expect(Kit::current().driver().run_waiting().await)
+    run_round().await.runs
 }
 
-/// Repeats [`run_waiting`] until every job has succeeded or is dead.
+async fn run_round() -> driver::Round {
+    expect(Kit::current().driver().run_round(|job| *job.location() != Location::Resting).await)
+}
+
+/// Every job that has yet to end: those in queues, and then by their times the scheduled ones, the retries
+/// and those that rest.
+pub async fn pending() -> Vec<StoredJob> {
+    let driver = Kit::current().driver();
+    [expect(driver.queued().await), expect(driver.timed().await)].concat()
+}
+
+/// Makes [`JobContext::is_shutting_down`](crate::JobContext::is_shutting_down) true, for the runs that are
+/// under way and for later ones, until it is called with `false`.
+pub fn set_shutting_down(is_shutting_down: bool) {
+    Kit::current().set_shutting_down(is_shutting_down);
+}
+
+/// Repeats [`run_waiting`] until every job has succeeded, is dead or rests.
 ///
 /// # Panics
 ///
@@ -113,11 +136,11 @@ pub async fn run_waiting() -> Vec<Run> {
 pub async fn drain() -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     for _ in 0..MOST_ROUNDS {
-        let round = run_waiting().await;
-        if round.is_empty() {
+        let round = run_round().await;
+        if !round.has_moved {
             return runs;
         }
-        runs.extend(round);
+        runs.extend(round.runs);
     }
     let class = runs.last().and_then(|run| run.job().class()).unwrap_or_default();
     panic!("{class} is still waiting after {MOST_ROUNDS} rounds; step with `run_waiting` instead")

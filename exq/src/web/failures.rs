@@ -176,6 +176,7 @@ mod tests {
             queue: "default".into(),
             due: Due::Now,
             lock: None,
+            keep_result: None,
             is_from_job: false,
         });
         client.backend().unwrap().store.enqueue(jobs.collect()).await.unwrap();

@@ -102,6 +102,7 @@ impl Frame {
             counted("busy", "Busy", |stats| stats.busy),
             counted("scheduled", "Scheduled", |stats| stats.scheduled),
             counted("retries", "Retries", |stats| stats.retries),
+            counted("resting", "Resting", |stats| stats.resting),
             counted("dead", "Dead", |stats| stats.dead),
             Section { path: "batches", label: "Batches", count: None },
             Section { path: "cron", label: "Cron", count: None },
@@ -146,6 +147,12 @@ impl Done {
             Some("quiet") => "Told the process to take no more jobs.".into(),
             Some("cancel") if count == 0 => "That job had already ended.".into(),
             Some("cancel") => "Told the process to cancel the job.".into(),
+            Some("cancel-job") if count == 0 => {
+                "That job had already ended, or been cancelled.".into()
+            }
+            Some("cancel-job") => "The job is cancelled, with any children.".into(),
+            Some("cancel-batch") => format!("Cancelled {jobs}."),
+            Some("send") => "Sent the event.".into(),
             _ => return Ok(None),
         };
         if missed > 0 {

@@ -67,6 +67,20 @@ pub(super) const RETRIES: ListKind = ListKind {
     has_failures: true,
 };
 
+pub(super) const RESTING: ListKind = ListKind {
+    path: "resting",
+    section: "resting",
+    title: "Resting",
+    summary: "Waiting for a time, an event or their children, without a slot.",
+    state: "Resting",
+    tone: "accent",
+    time: "Wakes by",
+    run: "Replay",
+    empty: "No job is resting",
+    hint: "A job waits here while it is in sleep, wait_for or call.",
+    has_failures: false,
+};
+
 pub(super) const DEAD: ListKind = ListKind {
     path: "dead",
     section: "dead",
@@ -108,6 +122,7 @@ impl Scope {
             Location::Queue(name) => Some(Self::whole(&QUEUE, Some(name))),
             Location::Scheduled => Some(Self::whole(&SCHEDULED, None)),
             Location::Retries => Some(Self::whole(&RETRIES, None)),
+            Location::Resting => Some(Self::whole(&RESTING, None)),
             Location::Dead => Some(Self::whole(&DEAD, None)),
             Location::Running { .. }
             | Location::AwaitingRecovery { .. }
@@ -127,9 +142,11 @@ impl Scope {
     /// Reads what [`link_to`](Self::link_to) wrote.
     pub fn named_in(query: &Params) -> Answer<Self> {
         let set = query.require("set")?;
-        let kind = [&QUEUE, &SCHEDULED, &RETRIES, &DEAD].into_iter().find(|kind| kind.path == set);
+        let kind = [&QUEUE, &SCHEDULED, &RETRIES, &RESTING, &DEAD]
+            .into_iter()
+            .find(|kind| kind.path == set);
         Self::read(
-            kind.ok_or_else(|| misfit("set", set, "queue, scheduled, retries or dead"))?,
+            kind.ok_or_else(|| misfit("set", set, "queue, scheduled, retries, resting or dead"))?,
             query,
         )
     }
@@ -155,6 +172,7 @@ impl Scope {
             Some(name) => api.queue(name),
             None if *self.kind == SCHEDULED => api.scheduled(),
             None if *self.kind == RETRIES => api.retries(),
+            None if *self.kind == RESTING => api.resting(),
             None => api.dead(),
         };
         if let Some(name) = &self.partition {

@@ -5,6 +5,7 @@ mod class;
 mod compose;
 mod crashes;
 mod id;
+mod journal;
 mod payload;
 mod rewrite;
 mod route;
@@ -19,11 +20,12 @@ pub(crate) use crashes::Crashes;
 #[cfg(test)]
 pub(crate) use id::draw_ids_from_the_seed;
 pub(crate) use id::{new_boot_id, new_jid, parse_boot_id};
+pub(crate) use journal::{JournalEntry, Report, Spawned};
 pub(crate) use payload::{ClassAndArgs, Payload, Unreadable};
 pub(crate) use rewrite::Rewrite;
 pub use route::Priority;
 pub(crate) use route::{Route, Sequence, Ticket, decode_name, encode_name};
-pub(crate) use signal::Signal;
+pub(crate) use signal::{Signal, Victim};
 pub(crate) use time::Timestamp;
 
 /// Where a job goes when nothing names its queue.
@@ -32,6 +34,12 @@ pub(crate) const DEFAULT_QUEUE: &str = "default";
 /// The fields that hold the id of the batch of which a job is a member, or a callback.
 pub(crate) const BATCH_FIELD: &str = "exq_batch";
 pub(crate) const CALLBACK_FIELD: &str = "exq_callback";
+
+/// The field that holds the sequences of a child's ancestors, with spaces between them.
+pub(crate) const ANCESTRY_FIELD: &str = "exq_above";
+
+/// The `error_class` of a job that was cancelled.
+pub(crate) const CANCELLED_CLASS: &str = "exq::Cancelled";
 
 /// The field that holds when a cron job's tick was due.
 pub(crate) const TICK_FIELD: &str = "exq_tick";

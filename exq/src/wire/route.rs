@@ -7,7 +7,9 @@
 //! {"exq_route":"PARTITION:QUEUE:SEQUENCE:TICKET:pass:PRIORITY",…    or `hold` for `pass`
 //! ```
 //!
-//! The priority is last, since a set orders jobs that are due together by their bytes.
+//! A job that has a [record](crate::store::Records) adds `#` and the record's id.
+//!
+//! The priority follows the ticket, since a set orders jobs that are due together by their bytes.
 //! Names are percent-encoded, there and in keys, so none holds a colon, a quote or a brace.
 
 use std::fmt;
@@ -73,6 +75,7 @@ pub(crate) struct Route {
     pub partition: String,
     pub priority: Priority,
     pub sequence: Option<Sequence>,
+    pub record: Option<String>,
 }
 
 /// A job's membership of a sequence.
@@ -116,6 +119,7 @@ impl Route {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
+        let (text, record) = text.split_once('#').map_or((text, None), |(it, id)| (it, Some(id)));
         let parts: Vec<_> = text.split(':').collect();
         let [partition, ref rest @ .., priority] = parts[..] else { return None };
         let sequence = match *rest {
@@ -128,7 +132,17 @@ impl Route {
             _ => None,
         };
         let priority = Priority::ALL.into_iter().find(|it| it.as_str() == priority)?;
-        Some(Self { partition: decode_name(partition), priority, sequence })
+        Some(Self {
+            partition: decode_name(partition),
+            priority,
+            sequence,
+            record: record.map(str::to_owned),
+        })
+    }
+
+    /// The id of a payload's record.
+    pub fn record_of(payload: &[u8]) -> Option<&str> {
+        Some(Self::text_of(payload)?.split_once('#')?.1)
     }
 
     /// A payload's route, unparsed. For most payloads it takes one comparison.
@@ -140,6 +154,13 @@ impl Route {
     /// The start of a payload, up to where its next field goes.
     pub fn opening(&self) -> String {
         format!("{OPENING}{self}\",")
+    }
+
+    /// Names the job's sequence among those of the namespace, without a space.
+    pub fn sequence_key(&self) -> Option<String> {
+        let Sequence { queue, name, .. } = self.sequence.as_ref()?;
+        let [queue, partition, name] = [queue, &self.partition, name].map(|it| encode_name(it));
+        Some(format!("{queue}:{partition}:{name}"))
     }
 
     /// Whether the job, if it dies, keeps the rest of its sequence waiting.
@@ -155,7 +176,8 @@ impl fmt::Display for Route {
             let [queue, name, ticket] = [queue, name, &ticket.0].map(|text| encode_name(text));
             write!(f, "{queue}:{name}:{ticket}:{}:", if *holds { "hold" } else { "pass" })?;
         }
-        self.priority.fmt(f)
+        self.priority.fmt(f)?;
+        self.record.iter().try_for_each(|id| write!(f, "#{id}"))
     }
 }
 
@@ -175,11 +197,11 @@ mod tests {
 
     #[test]
     fn any_name_reads_back_as_itself_and_survives_a_rewrite() {
-        for name in ["", "a:b", "\"}{\\", "%41 *\n\0", "é🦀"] {
+        for name in ["", "a:b", "\"}{\\", "#%41 *\n\0", "é🦀"] {
             let ticket = Ticket::new(name, Timestamp::MAX);
             let sequence = Sequence { queue: name.into(), name: name.into(), ticket, holds: true };
-            let route =
-                Route { partition: name.into(), priority: Priority::Low, sequence: Some(sequence) };
+            let (sequence, record) = (Some(sequence), Some(new_jid()));
+            let route = Route { partition: name.into(), priority: Priority::Low, sequence, record };
             let json = route.opening() + r#""class":"A","args":[]}"#;
             let rewritten = Payload::parse(json.as_bytes()).unwrap().named().to_bytes();
             assert_eq!(Route::of(&rewritten).as_ref(), Some(&route));

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use super::{Payload, Route};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Signal {
     Quiet,
@@ -17,6 +19,28 @@ pub(crate) enum Signal {
     Challenge,
     /// exq's own: this queue's limits have room, and it is this process's turn.
     Wake(String),
+    /// exq's own: cancel these jobs, if they run here.
+    Abort(Victim),
+}
+
+/// Which running jobs to cancel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Victim {
+    /// The job whose record has this id.
+    Record(String),
+    /// The members of this batch.
+    Batch(String),
+}
+
+impl Victim {
+    pub fn is(&self, payload: &[u8]) -> bool {
+        match self {
+            Self::Record(id) => Route::record_of(payload) == Some(id),
+            Self::Batch(id) => {
+                Payload::parse(payload).is_ok_and(|job| job.batch().as_deref() == Some(id))
+            }
+        }
+    }
 }
 
 impl Signal {
@@ -31,6 +55,13 @@ impl Signal {
             "TERM" => Some(Self::Stop),
             "PING" => Some(Self::Challenge),
             _ if let Some(queue) = text.strip_prefix("WAKE:") => Some(Self::Wake(queue.to_owned())),
+            _ if let Some(victim) = text.strip_prefix("ABORT:") => {
+                Some(Self::Abort(match victim.split_once(':')? {
+                    ("record", id) => Victim::Record(id.to_owned()),
+                    ("batch", id) => Victim::Batch(id.to_owned()),
+                    _ => return None,
+                }))
+            }
             _ => {
                 let Cancel { jid } = serde_json::from_str(text.strip_prefix("CANCEL:")?).ok()?;
                 Some(Self::Cancel { jid, pid: String::new() })
@@ -46,6 +77,8 @@ impl fmt::Display for Signal {
             Self::Stop => f.write_str("TERM"),
             Self::Challenge => f.write_str("PING"),
             Self::Wake(queue) => write!(f, "WAKE:{queue}"),
+            Self::Abort(Victim::Record(id)) => write!(f, "ABORT:record:{id}"),
+            Self::Abort(Victim::Batch(id)) => write!(f, "ABORT:batch:{id}"),
             Self::Cancel { jid, pid } => {
                 write!(f, "CANCEL:{}", serde_json::json!({ "jid": jid, "pid": pid }))
             }

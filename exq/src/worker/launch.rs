@@ -67,10 +67,11 @@ fn start_node(
 ) -> Result<Arc<Node>> {
     let App { handle, state, middleware, limits, .. } = app;
     handle.set_state(&state);
-    let environment = Environment { client: handle.client(), state, stop: handle.stop().clone() };
+    let (settings, (runner, mailbox)) = (handle.settings()?.clone(), RunnerHandle::new());
+    let environment =
+        Environment::new(handle.client(), state, handle.stop().clone(), Some(runner.holder()));
     let executor = Executor::new(environment, middleware, watchdog.clone())?;
     let declarations = schedules.iter().map(Checked::declaration).chain(limits.declarations());
-    let (settings, (runner, mailbox)) = (handle.settings()?.clone(), RunnerHandle::new());
     let node = Arc::new(Node::new(handle, settings, executor, runner, declarations.collect()));
 
     // Not tracked, or a shutdown would wait for a blocked runtime to run it.

@@ -1,4 +1,4 @@
-//! Moves scheduled jobs and retries to their queues when they are due.
+//! Moves scheduled jobs, retries and resting jobs to their queues when they are due.
 //!
 //! Any number of schedulers may run. The store gives the due jobs to one at a time, and each move
 //! happens only if the entry is still in its set.
@@ -58,11 +58,13 @@ async fn promote(node: &Node, mut look: Look) -> Result<Promoted> {
         let (set, page) = match node.store.due(&look).await? {
             DueJobs::Page(set, page) => (set, page),
             DueJobs::Wait(wait) => return Ok(Promoted { wait, refusal }),
+            DueJobs::Withdrawals => {
+                node.store.continue_withdrawals().await?;
+                continue;
+            }
         };
-        if look.sets[0].0 == set {
-            look.sets.reverse();
-        }
-        let [_, (_, skip)] = &mut look.sets;
+        look.sets.sort_by_key(|(other, _)| *other == set);
+        let [.., (_, skip)] = &mut look.sets;
         let now = node.clock.now();
         let moves: Vec<_> = page.into_iter().map(|entry| with_fate(entry, now)).collect();
         for moved in node.store.transfer(&set, &moves).await? {

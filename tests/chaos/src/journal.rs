@@ -41,6 +41,16 @@ pub enum Entry {
         run: u64,
         ending: Ending,
     },
+    /// A run does the work of a step.
+    Work {
+        run: u64,
+        about: String,
+    },
+    /// A run has been given something that must be the same in every run.
+    Fact {
+        about: String,
+        value: String,
+    },
     /// A round trip to Redis, on the runtime and the connection that acknowledgements use. Pulses
     /// are a clock that stands still while the worker is frozen, starved or cut off.
     Pulse,

@@ -7,6 +7,7 @@ mod batches;
 mod check;
 mod events;
 mod fleet;
+mod flows;
 mod journal;
 mod nemesis;
 mod pauser;
@@ -83,17 +84,19 @@ fn run(&Options { jobs, faults, seed }: &Options) -> Result<ExitCode> {
     let plan = nemesis::plan(seed, faults);
 
     let nemesis = Nemesis::new(&redis, &fleet, &proxies);
-    let mut pauses = Ok(Vec::new());
+    let (mut pauses, mut flows) = (Ok(Vec::new()), Vec::new());
     let offers = thread::scope(|scope| {
         scope.spawn(|| pauses = pauser::run(&redis.url(), || producers.progress() >= 1.0));
+        scope.spawn(|| flows = flows::produce(&proxies[0].url(), || producers.progress() >= 1.0));
         scope.spawn(|| nemesis.carry_out(&plan, || producers.progress()));
         producers.run(&proxies)
     })?;
     let dropped_replies = nemesis.retire();
 
     fleet.finish(&redis);
-    let history = History::new(offers, fleet.boots()?, remains::read(&redis)?)?;
-    let history = History { pauses: pauses?, ..history };
+    let statuses = flows::conclude(&redis.url(), flows)?;
+    let mut history = History::new(offers, fleet.boots()?, remains::read(&redis)?)?;
+    (history.pauses, history.flows.statuses) = (pauses?, statuses);
     let violations = check::all(&history);
     report::print(&plan, dropped_replies, &history, started.elapsed(), &violations);
     if violations.is_empty() {

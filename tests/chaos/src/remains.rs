@@ -67,7 +67,7 @@ pub fn unfinished(redis: &Redis, live_pids: &[u32]) -> usize {
     const COUNT: &str = "
         local count = redis.call('ZCARD', 'exq:schedule') + redis.call('ZCARD', 'exq:retry')
           + redis.call('ZCARD', 'exq:xq:routed:schedule') + redis.call('ZCARD', 'exq:xq:routed:retry')
-          + #redis.call('KEYS', 'exq:xq:sizes:*')
+          + redis.call('ZCARD', 'exq:xq:resting') + #redis.call('KEYS', 'exq:xq:sizes:*')
           + redis.call('SCARD', 'exq:xq:orphans')
           + select(2, ARGV[1]:gsub('%d+', ''))
         for _, owner in ipairs(redis.call('ZRANGE', 'exq:xq:owners', 0, -1)) do

@@ -55,6 +55,9 @@ pub fn print(
     line("  that fired", jobs(|job| job.is_callback() && job.was_stored()));
     line("runs", history.runs().count());
     line("  repeats", history.jobs.iter().map(Job::repeats).sum::<usize>());
+    line("jobs with steps and children", history.flows.statuses.len());
+    line("  their runs, and their children's", history.flows.runs.len());
+    line("  steps worked on", history.flows.works.len());
     line("ticks", history.remains.ticks.len());
     line("violations", violations.len());
     for (rule, broken) in group(violations, |violation| violation.rule) {

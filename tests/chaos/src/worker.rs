@@ -16,10 +16,10 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 use crate::journal::{Entry, Journal};
-use crate::usage;
 use crate::workload::{
     FLOODED, LIMITED, MOST_RUNNING, MOST_STARTS, QUEUES, RATE_PERIOD, TENANTS, Tick, concurrency,
 };
+use crate::{flows, usage};
 
 /// The first argument of a worker.
 pub const ROLE: &str = "worker";
@@ -49,6 +49,7 @@ pub async fn serve(url: &str, node_id: &str, journal: &Path) -> Result<()> {
         .queues(
             QUEUES.iter().enumerate().map(|(index, queue)| (queue.as_str(), concurrency(index))),
         )
+        .queue(flows::QUEUE, 16)
         .heartbeat_interval(LEASE / 4)
         .missed_heartbeats_allowed(3)
         .max_held_size(BUDGET)

@@ -131,6 +131,14 @@ impl Cluster {
         let replica = self.replica(key);
         replica.run(&["CLUSTER", "FAILOVER"]);
         eventually("the replica to take over", || self.primary(key).port() == replica.port());
+        // A node that has yet to hear of the new primary could never elect another.
+        let new = id(replica);
+        let knows = |node: &Redis| {
+            let table: String = node.query(&["CLUSTER", "NODES"]);
+            is_ok(node)
+                && table.lines().any(|line| line.starts_with(&new) && line.contains("master"))
+        };
+        eventually("every node to know of the failover", || self.live().all(knows));
         replica
     }
 

@@ -1,4 +1,4 @@
-//! Redis servers, a faulty proxy and child processes for tests.
+//! Redis and PostgreSQL servers, a faulty proxy and child processes for tests.
 //!
 //! Everything listens on loopback, ends when it is dropped, and panics with an explanation instead
 //! of returning errors. Calls block, and need no runtime, so they also work in `#[tokio::test]`.
@@ -7,6 +7,7 @@
 mod certificates;
 mod cluster;
 mod port;
+mod postgres;
 mod process;
 mod proxy;
 mod resp;
@@ -17,6 +18,7 @@ mod wait;
 pub use certificates::Certificates;
 pub use cluster::{Cluster, ClusterBuilder, Migration};
 pub use port::Port;
+pub use postgres::Postgres;
 pub use process::{Process, Signal};
 pub use proxy::Proxy;
 pub use sentinel::{Sentinel, SentinelBuilder};

@@ -1,6 +1,7 @@
 //! A worker whose one job follows a script. `exq_tests::workers` starts it.
 
 use std::path::Path;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +33,14 @@ fn at_once(_attempt: u32) -> Duration {
     Duration::ZERO
 }
 
+fn follow_boxed<'a>(
+    steps: Vec<Step>,
+    directory: &'a Path,
+    job: &'a JobContext,
+) -> Pin<Box<dyn Future<Output = Result<Outcome>> + Send + 'a>> {
+    Box::pin(follow(steps, directory, job))
+}
+
 async fn follow(steps: Vec<Step>, directory: &Path, job: &JobContext) -> Result<Outcome> {
     for step in steps {
         match step {
@@ -60,6 +69,24 @@ async fn follow(steps: Vec<Step>, directory: &Path, job: &JobContext) -> Result<
             Step::AddMembers(count) => {
                 let members = (0..count).map(|_| Script::enqueue(Vec::new()));
                 job.batch().context("not in a batch")?.add(members).await?;
+            }
+            Step::Saved(name, steps) => {
+                let work = async {
+                    script::record(directory, Event::Stepped, job)?;
+                    Ok(follow_boxed(steps, directory, job).await.map(drop)?)
+                };
+                job.step(&name, work).await?;
+            }
+            Step::Rest(millis) => job.sleep("rest", Duration::from_millis(millis)).await?,
+            Step::Call(all) => {
+                _ = job.call_all("call", all.into_iter().map(|steps| Script { steps })).await?
+            }
+            Step::AdvanceAndAbort(times) => {
+                let done = job.checkpoint().await?.unwrap_or(0);
+                if done < times {
+                    job.save_checkpoint(&(done + 1)).await?;
+                    std::process::abort();
+                }
             }
             Step::Schedule(secs) => {
                 Script::enqueue_in(Duration::from_secs(secs), Vec::new()).await?;

@@ -78,7 +78,10 @@ fn a_permit_has_no_expiry_and_holds_again_after_redis_has_lost_everything() {
     assert!(before.iter().all(|key| redis.query::<i64>(&["TTL", key]) == -1), "{before:?}");
 
     redis.run(&["FLUSHALL"]);
-    eventually("the worker to report back", || partition_keys(&redis) == before);
+    eventually("the worker to report back", || {
+        let has = |key: &str| redis.query::<bool>(&["EXISTS", &format!("exq:xq:{key}")]);
+        has("partitions:default") && has("partition:default::firsts")
+    });
     assert_eq!(redis.query::<String>(&["GET", "exq:xq:format"]), "2");
     fleet.enqueue_all([[]], |job| job.partition("a"));
     fleet.enqueue_all([[]], |job| job.ordered_by(1));

@@ -40,6 +40,19 @@ pub(crate) fn encode_raw_args(
     if args.starts_with('[') { Ok(args) } else { Err(ArgsError::not_an_array(&args)) }
 }
 
+/// Any value, with the checks that arguments get. `Ok(None)` if it is longer than `max_bytes`.
+pub(crate) fn encode_json(
+    value: &impl Serialize,
+    max_bytes: usize,
+) -> Result<Option<String>, String> {
+    let mut buffer = Buffer::new(max_bytes);
+    match buffer.value(value, 0) {
+        Ok(_) => buffer.finish().map(Some).map_err(|error| error.to_string()),
+        Err(_) if buffer.has_overflowed => Ok(None),
+        Err(cause) => Err(cause.to_string()),
+    }
+}
+
 /// The array of arguments, as it is being written.
 #[doc(hidden)]
 #[derive(Debug)]
@@ -85,11 +98,12 @@ fn warn_once(class: &'static str, param: &Param) {
 struct Buffer {
     bytes: Vec<u8>,
     max_bytes: usize,
+    has_overflowed: bool,
 }
 
 impl Buffer {
     fn new(max_bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(USUAL_SIZE), max_bytes }
+        Self { bytes: Vec::with_capacity(USUAL_SIZE), max_bytes, has_overflowed: false }
     }
 
     /// Writes a value that is already inside `depth` arrays. Answers whether JSON has changed it.
@@ -117,6 +131,7 @@ impl Write for Buffer {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if bytes.len() > self.max_bytes - self.bytes.len() {
+            self.has_overflowed = true;
             return Err(too_large(self.max_bytes));
         }
         self.bytes.extend_from_slice(bytes);

@@ -15,7 +15,9 @@ struct Probe<T>(T, u8);
 impl<T: JobArgument> Job for Probe<T> {
     const NAME: &'static str = "Probe";
     const QUEUE: &'static str = "default";
+    type Output = ();
     const SPEC: &'static Spec = &Spec {
+        keep_result: None,
         name: Self::NAME,
         aliases: &[],
         queue: Self::QUEUE,

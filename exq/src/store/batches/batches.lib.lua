@@ -67,6 +67,7 @@ local function conclude_batch(id)
     return
   end
 
+  redis.pcall('SREM', keys.cancelled, id)
   local succeeded = redis.call('EXISTS', failed) == 0
   if (tonumber(holds) or 0) <= 0 then
     if succeeded then fire(key, 'on_success') end
@@ -81,4 +82,18 @@ end
 
 local function conclude_changed_batches()
   for _, id in ipairs(changed_batches) do conclude_batch(id) end
+end
+
+-- Those of the cancelled batches that any of the payloads seems to be a member of.
+local function cancelled_batches(payloads)
+  local found, seen = {}, {}
+  for _, payload in ipairs(redis.call('EXISTS', keys.cancelled) == 1 and payloads or {}) do
+    local _, from = payload:find('"exq_batch":"', 1, true)
+    while from do
+      local id = payload:match('^[^"]*', from + 1)
+      found[#found + 1] = not seen[id] and redis.pcall('SISMEMBER', keys.cancelled, id) == 1 and id or nil
+      seen[id], _, from = true, payload:find('"exq_batch":"', from, true)
+    end
+  end
+  return found
 end

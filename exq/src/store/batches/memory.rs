@@ -13,7 +13,7 @@ use crate::store::{
     BatchReport, BatchStep, Batches, Callbacks, Destination, Grown, Member, NewJob, Opening,
     PAGE_JOBS, Stored,
 };
-use crate::wire::Timestamp;
+use crate::wire::{Payload, Signal, Timestamp, Victim};
 
 #[derive(Clone, Default)]
 pub(crate) struct BatchBook {
@@ -35,6 +35,7 @@ struct BatchRecord {
     expires_at: Option<Timestamp>,
     total: u64,
     holds: i32,
+    is_cancelled: bool,
     /// The callbacks that have not fired.
     callbacks: Callbacks<NewJob>,
     pending: HashSet<String>,
@@ -91,6 +92,17 @@ impl Batches for MemoryStore {
         Ok(all.into_iter().skip(skip).take(limit.min(PAGE_JOBS)).collect())
     }
 
+    async fn cancel_batch(&self, id: &str) -> Result<Option<u64>> {
+        let mut state = self.step().await;
+        let Some(batch) = state.batches.by_id.get_mut(id) else { return Ok(None) };
+        let pending = batch.pending.len() as u64;
+        batch.is_cancelled = pending > 0;
+        for owner in Vec::from_iter(state.owners.keys().filter(|_| pending > 0).cloned()) {
+            state.leave_signal(&owner, Signal::Abort(Victim::Batch(id.to_owned())).to_string());
+        }
+        Ok(Some(pending))
+    }
+
     async fn forget_batch(&self, id: &str) -> Result<bool> {
         Ok(self.step().await.batches.by_id.remove(id).is_some())
     }
@@ -128,11 +140,22 @@ impl State {
             Destination::Handed
             | Destination::Queue(..)
             | Destination::Scheduled(_)
+            | Destination::Resting { .. }
             | Destination::Retry(_) => failed.take(jid).is_some_and(|jid| pending.insert(jid)),
         };
         if has_moved && !changed.contains(id) {
             changed.push(id.clone());
         }
+    }
+
+    /// Those of the cancelled batches that any of the jobs is a member of.
+    pub fn cancelled_batches(&self, jobs: &[Bytes]) -> Vec<String> {
+        let is_cancelled =
+            |id: &String| self.batches.by_id.get(id).is_some_and(|it| it.is_cancelled);
+        let jobs = jobs.iter().filter(|_| self.batches.by_id.iter().next().is_some());
+        let ids = jobs.filter_map(|job| Some(Payload::parse(job).ok()?.batch()?.into_owned()));
+        let mut seen = HashSet::new();
+        ids.filter(is_cancelled).filter(|id| seen.insert(id.clone())).collect()
     }
 
     /// Ends a step in which members may have moved.
@@ -152,6 +175,7 @@ impl State {
             }
             self.fire(take(&mut batch.callbacks.on_complete));
         }
+        batch.is_cancelled &= !batch.pending.is_empty();
         let kept_for = || self.batch_kept_for(!batch.failed.is_empty());
         batch.expires_at = batch.pending.is_empty().then(|| self.now.plus(kept_for()));
         let expiry = batch.expires_at.unwrap_or(Timestamp::MAX);
@@ -162,7 +186,7 @@ impl State {
         for job in callbacks {
             let (due, fields) = (self.time_of(job.due), job.payload.strip_suffix('}'));
             let payload = format!(r#"{},"enqueued_at":{due}}}"#, fields.unwrap_or_default());
-            self.enqueue(NewJob { payload, ..job });
+            self.put(&job.queue, due, payload.into());
         }
     }
 }

@@ -30,6 +30,11 @@ pub(crate) trait Batches {
     /// the last to expire first. Only an empty page is the end.
     async fn batches(&self, skip: usize, limit: usize) -> Result<Vec<BatchReport>>;
 
+    /// Marks a batch as cancelled for as long as it has pending members, and signals every worker. An
+    /// exchange [says](super::Fetched::cancelled) so when it fetches a member. Answers how many members are
+    /// pending, or `None` if there is no such batch.
+    async fn cancel_batch(&self, id: &str) -> Result<Option<u64>>;
+
     /// Forgets a batch and its callbacks, but not its jobs. Answers whether it was there.
     async fn forget_batch(&self, id: &str) -> Result<bool>;
 }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use crate::store::backend::redis::{Call, FORMAT, Library, RedisStore, Script};
 use crate::store::intake::redis::{INTAKE, RECEIPT, Receipts, answers};
 use crate::store::overdraft::redis::{OVERDRAFT, bytes_of};
+use crate::store::owners::redis::OWNERS;
 use crate::store::queue::redis::PLACE;
 use crate::store::retention::redis::RETENTION;
 use crate::store::{
@@ -23,6 +24,7 @@ static GROW: Script =
     Script::adding(include_str!("grow.lua"), &[&FORMAT, &BATCHES, &RECEIPT, &OVERDRAFT, &INTAKE]);
 static GROW_AS_OVERDRAFT: Script = GROW.even_when_full();
 static FORGET: Script = Script::writing(include_str!("forget.lua"), &[&FORMAT, &BATCHES]);
+static CANCEL: Script = Script::writing(include_str!("cancel.lua"), &[&FORMAT, &OWNERS]);
 static READ: Script = Script::reading(include_str!("read.lua"), &[]);
 
 #[async_trait]
@@ -71,6 +73,10 @@ impl Batches for RedisStore {
     async fn batches(&self, skip: usize, limit: usize) -> Result<Vec<BatchReport>> {
         let (skip, limit) = (skip.min(u32::MAX as usize), limit.min(PAGE_JOBS));
         read(self.call(&READ).arg("page").arg(skip).arg(limit)).await
+    }
+
+    async fn cancel_batch(&self, id: &str) -> Result<Option<u64>> {
+        self.call(&CANCEL).arg(id).run().await
     }
 
     async fn forget_batch(&self, id: &str) -> Result<bool> {

@@ -10,6 +10,8 @@ local EFFECTS = {
   unlock = release_lock,
   batch = note_member,
   refund = refund_start,
+  conclude = conclude,
+  restart = function(id) pcall(restart, id) end,
 }
 
 -- A count, and for each effect its tag, a count and that many arguments.
@@ -29,8 +31,8 @@ local function apply_effects(effects, action)
   end
 end
 
--- The action is done, drop, hand, dead, schedule or retry (`target` is the delay), or the command that
--- pushes to a queue (`target` is its name).
+-- The action is done, drop, hand, dead, schedule or retry (`target` is the delay), resting (`target` is what
+-- `steer` reads), or the command that pushes to a queue (`target` is its name).
 local function read_fate()
   return { action = next_arg(), target = next_arg(), rewritten = next_arg(), effects = read_effects() }
 end
@@ -49,35 +51,40 @@ end
 -- The key of the sorted set that an action adds to, if there is one.
 local function set_of(action, route)
   local is_kept = action == 'dead' and (keeps_dead_jobs or route and route.holds)
-  return (action == 'retry' or action == 'schedule' or is_kept) and shelf_of(action, route)
+  return (action == 'retry' or action == 'schedule' or action == 'resting' or is_kept) and shelf_of(action, route)
 end
 
+-- Answers why not, or else nothing and the score if the job is now in a set.
 local function write(action, target, payload, route)
   local set = set_of(action, route)
   if set then
     if route then raise_format() end
     if action == 'dead' then buried, buried_bytes = buried + 1, buried_bytes + #payload end
-    return error_of(redis.pcall('ZADD', set, action == 'dead' and now() or after(target), payload))
+    local score = action == 'dead' and now() or action == 'resting' and target or after(target)
+    return error_of(redis.pcall('ZADD', set, score, payload)), score
   elseif action == 'LPUSH' or action == 'RPUSH' then
     return place(action, target, payload, route)
   end
   freed_bytes = freed_bytes + #payload
 end
 
--- Gives the job its fate, or answers why not.
-local function apply(fate, payload)
+-- Gives the job its fate, or answers why not. `source` is the set that it is in, if any.
+local function apply(fate, payload, source)
   local action, target, arriving = fate.action, fate.target, fate.rewritten ~= '' and fate.rewritten or payload
   local route = route_of(arriving)
   -- A peer's job that would get a route snoozes without one, until the last 0.1 worker has gone.
   if route and not route_of(payload) and obstacle_to_routes() then
     action, target, arriving, route = 'schedule', 5, arriving:gsub('^{"exq_route":"[^"]*",', '{'), nil
   end
-  local problem = write(action, target, arriving, route)
-  if problem then return action .. ' ' .. target .. ': ' .. problem end
+  local record = route and route.record and read_record(route.record)
+  if record then action, target, arriving = steer(record, action, target, arriving) end
+  local problem, score = write(action, target, arriving, route)
+  if problem then return action .. ' ' .. (target or '') .. ': ' .. problem end
   if route and route.sequence and (action == 'done' or action == 'drop' or action == 'dead') then
     pcall(leave_sequence, route, action == 'dead')
   end
   apply_effects(fate.effects, action)
+  if record then pcall(note_move, record, route, action, target, score, source) end
 end
 
 -- Frees the room that a job took in its partition while it was in a slot.
@@ -88,6 +95,7 @@ end
 -- Does for a routed job that has succeeded what `apply_to_slots` would.
 local function end_routed_run(queue, route)
   if route and route.sequence then pcall(leave_sequence, route, false) end
+  if route and route.record then pcall(note_move, read_record(route.record), route, 'done') end
   vacate(queue, route)
 end
 
@@ -108,11 +116,19 @@ local function apply_to_slots(lane, queue, fates)
   return moved, stuck, problem
 end
 
--- Ends a run of fates: fires callbacks, saves partitions, repays an overdraft, and trims the dead set.
--- Answers what it evicted, which the script must pass on for the log.
+-- Ends a run of fates: fires callbacks, trims the dead set, cancels children, saves partitions, and repays an
+-- overdraft. Answers what it evicted, which the script must pass on for the log.
 local function conclude_fates()
   conclude_changed_batches()
   save_backlogs()
   repay(freed_bytes)
-  return buried > 0 and trim_dead(buried, buried_bytes)
+  local evicted = buried > 0 and trim_dead(buried, buried_bytes, function(payload)
+    local route = route_of(payload)
+    if route and route.record then pcall(close_record, read_record(route.record)) end
+  end)
+  if withdrawals.are_new then
+    pcall(continue_withdrawals)
+    save_backlogs()
+  end
+  return evicted
 end

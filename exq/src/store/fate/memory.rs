@@ -15,35 +15,42 @@ impl State {
         jobs: impl IntoIterator<Item = (Bytes, &'a Fate)>,
     ) {
         let mut buried = Vec::new();
-        for (before, Fate { destination, rewritten, effects }) in jobs {
-            let payload = rewritten.clone().unwrap_or_else(|| before.clone());
-            let route = Route::of(&payload);
-            match destination {
-                Destination::Done | Destination::Dropped | Destination::Handed => {}
-                Destination::Queue(queue, end) => self.queues.place(queue, *end, payload),
-                Destination::Scheduled(delay) => {
-                    self.add_to_set(&Place::Scheduled, self.now.plus(*delay), payload);
-                }
-                Destination::Retry(delay) => {
-                    self.add_to_set(&Place::Retry, self.now.plus(*delay), payload)
-                }
-                Destination::Dead
-                    if !self.keeps_dead_jobs() && !route.as_ref().is_some_and(Route::holds) => {}
-                Destination::Dead => {
-                    self.add_to_set(&Place::Dead, self.now, payload.clone());
-                    buried.push(payload);
-                }
-            }
-            if matches!(destination, Destination::Done | Destination::Dropped | Destination::Dead) {
-                self.leave_sequence(route, *destination == Destination::Dead);
-            }
-            self.apply_effects(effects, destination);
+        for (before, fate) in jobs {
+            buried.extend(self.apply_one(before.clone(), fate));
             slots_of.into_iter().for_each(|queue| self.vacate(queue, &before));
         }
         self.conclude_changed_batches();
         if !buried.is_empty() {
             self.trim_dead(&buried);
         }
+        self.continue_withdrawals();
+    }
+
+    /// Gives the payload if it went to the dead set.
+    pub fn apply_one(&mut self, before: Bytes, fate: &Fate) -> Option<Bytes> {
+        let (to, payload) = self.steer(&fate.destination, fate.rewritten.clone().unwrap_or(before));
+        let route = Route::of(&payload);
+        let is_kept = self.keeps_dead_jobs() || route.as_ref().is_some_and(Route::holds);
+        let stay = match &to {
+            Destination::Queue(queue, end) => {
+                self.queues.place(queue, *end, payload.clone());
+                None
+            }
+            Destination::Scheduled(delay) => Some((Place::Scheduled, self.now.plus(*delay))),
+            Destination::Retry(delay) => Some((Place::Retry, self.now.plus(*delay))),
+            Destination::Resting { until, .. } => Some((Place::Resting, *until)),
+            Destination::Dead => is_kept.then_some((Place::Dead, self.now)),
+            Destination::Done | Destination::Dropped | Destination::Handed => None,
+        };
+        stay.iter().for_each(|(set, time)| self.add_to_set(set, *time, payload.clone()));
+        if matches!(to, Destination::Done | Destination::Dropped | Destination::Dead) {
+            self.leave_sequence(route.clone(), to == Destination::Dead);
+        }
+        self.apply_effects(&fate.effects, &to);
+        if let Some(route) = &route {
+            self.note_move(route, &to, stay.map(|(set, time)| (set, time, payload.clone())));
+        }
+        (to == Destination::Dead && is_kept).then_some(payload)
     }
 
     pub fn leave_sequence(&mut self, route: Option<Route>, is_dead: bool) {
@@ -58,6 +65,8 @@ impl State {
                 Effect::Unlock(unlock) => self.release_lock(unlock),
                 Effect::TellBatch(member) => self.note_member(member, destination),
                 Effect::Refund(start) => self.refund_start(start),
+                Effect::Conclude(conclusion) => self.conclude(conclusion),
+                Effect::Restart(record) => self.restart(record),
             }
         }
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{End, Member, Unlock};
+use super::{Conclusion, End, Member, Unlock};
 use crate::wire::Timestamp;
 
 /// Everything that happens in the one step in which a job moves.
@@ -38,6 +38,9 @@ pub(crate) enum Destination {
     Scheduled(Duration),
     /// The retry set, due after this long on the store's clock.
     Retry(Duration),
+    /// The resting set, until then at the latest. A job that has not `seen` its record's news goes to the
+    /// back of its queue instead. The payload must lack `enqueued_at`, which is written when it wakes.
+    Resting { queue: String, until: Timestamp, seen: usize },
     /// The dead set, which is then trimmed. With `dead_max_jobs = 0` it is left untouched. A job that
     /// holds its sequence is kept in either case.
     Dead,
@@ -50,6 +53,9 @@ pub(crate) enum Effect {
     TellBatch(Member),
     /// Gives the rates back a start, for a job that didn't run.
     Refund(Start),
+    Conclude(Conclusion),
+    /// Forgets the journal and the checkpoint of the record with this id, and cancels its children.
+    Restart(String),
 }
 
 /// A fetch that was counted toward the rates of a queue and of a partition.

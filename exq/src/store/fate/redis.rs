@@ -5,14 +5,15 @@ use crate::store::batches::redis::BATCHES;
 use crate::store::limits::redis::REFUND;
 use crate::store::overdraft::redis::OVERDRAFT;
 use crate::store::queue::redis::PLACE;
+use crate::store::records::redis::MOVES;
 use crate::store::retention::redis::RETENTION;
 use crate::store::unique::redis::UNIQUE;
-use crate::store::{Destination, Effect, Fate, Member, Slot, Start, Unlock};
+use crate::store::{Conclusion, Destination, Effect, Fate, Member, Slot, Start, Unlock};
 use crate::wire::encode_name;
 
 pub(crate) static FATES: Library = Library::new(
     include_str!("fates.lib.lua"),
-    &[&PLACE, &UNIQUE, &OVERDRAFT, &RETENTION, &BATCHES, &REFUND],
+    &[&PLACE, &UNIQUE, &OVERDRAFT, &RETENTION, &BATCHES, &REFUND, &MOVES],
 );
 
 impl RedisStore {
@@ -37,6 +38,11 @@ impl Call<'_> {
                     encode_name(partition).to_string(),
                     time.to_string(),
                 )),
+                Effect::Conclude(Conclusion { record, ending, text, entry }) => {
+                    self.arg("conclude").arg(4).arg(record).arg(ending.as_str()).arg(&**text);
+                    self.arg(entry.as_deref().unwrap_or_default())
+                }
+                Effect::Restart(record) => self.arg("restart").range(record),
             };
         }
         self
@@ -52,6 +58,9 @@ impl Call<'_> {
             Destination::Dead => self.arg("dead").arg(""),
             Destination::Scheduled(delay) => self.arg("schedule").arg(delay.as_secs_f64()),
             Destination::Retry(delay) => self.arg("retry").arg(delay.as_secs_f64()),
+            Destination::Resting { queue, until, seen } => {
+                self.arg("resting").arg(format!("{seen} {until} {queue}"))
+            }
             Destination::Queue(queue, end) => self.arg(server.side(queue, *end).push()).arg(queue),
         };
         self.arg(fate.rewritten.as_deref().unwrap_or_default()).effects(&fate.effects)

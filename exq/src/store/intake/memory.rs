@@ -1,11 +1,12 @@
 //! [`Intake`] in memory.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use crate::Result;
 use crate::store::backend::memory::{MemoryStore, State};
 use crate::store::{Due, End, Intake, NewJob, Place, Stored};
-use crate::wire::Timestamp;
+use crate::wire::{Route, Timestamp};
 
 #[async_trait]
 impl Intake for MemoryStore {
@@ -28,16 +29,34 @@ impl State {
         }
     }
 
-    pub fn enqueue(&mut self, NewJob { payload, jid, queue, due, lock, .. }: NewJob) -> Stored {
-        let due = self.time_of(due);
-        if let Some(Err(holder)) = lock.map(|lock| self.take_lock(lock, &jid, due)) {
+    pub fn enqueue(&mut self, job: NewJob) -> Stored {
+        self.enqueue_under(job, None)
+    }
+
+    /// `parent` is a record's id, and the number of its call.
+    pub fn enqueue_under(&mut self, mut job: NewJob, parent: Option<(String, u32)>) -> Stored {
+        let record = Route::record_of(job.payload.as_bytes());
+        if record.is_some_and(|id| id != job.jid) && self.records.is_jid_taken(&job.jid) {
+            return Stored::Conflict(job.jid);
+        }
+        let due = self.time_of(job.due);
+        if let Some(Err(holder)) = job.lock.take().map(|lock| self.take_lock(lock, &job.jid, due)) {
             return Stored::Conflict(holder);
         }
-        if due > self.now {
-            self.add_to_set(&Place::Scheduled, due, payload.into());
-        } else {
-            self.queues.place(&queue, End::Back, payload.into());
+        if record.is_some() {
+            let stay =
+                (due > self.now).then(|| (Place::Scheduled, due, job.payload.clone().into()));
+            self.create_record(&job, stay, parent);
         }
-        Stored::New(jid)
+        self.put(&job.queue, due, job.payload.into());
+        Stored::New(job.jid)
+    }
+
+    pub fn put(&mut self, queue: &str, due: Timestamp, payload: Bytes) {
+        if due > self.now {
+            self.add_to_set(&Place::Scheduled, due, payload);
+        } else {
+            self.queues.place(queue, End::Back, payload);
+        }
     }
 }

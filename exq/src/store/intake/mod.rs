@@ -30,6 +30,8 @@ pub(crate) struct NewJob {
     pub queue: Cow<'static, str>,
     pub due: Due,
     pub lock: Option<Lock>,
+    /// How long its [record](super::Records) outlives it.
+    pub keep_result: Option<Duration>,
     /// Whether a running job is storing it, which may [overdraw](super::overdraft) a full store.
     pub is_from_job: bool,
 }
@@ -46,6 +48,6 @@ pub(crate) enum Due {
 pub(crate) enum Stored {
     /// The job was stored, under this jid.
     New(String),
-    /// The job with this jid holds the lock.
+    /// The job with this jid holds the lock, or has a record and has not ended.
     Conflict(String),
 }

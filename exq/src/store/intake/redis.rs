@@ -11,13 +11,14 @@ use crate::store::backend::redis::{Call, Library, MOST_ARGUMENTS, RedisStore, Sc
 use crate::store::overdraft::redis::{OVERDRAFT, bytes_of};
 use crate::store::places::redis::SHELVES;
 use crate::store::queue::redis::PLACE;
+use crate::store::records::redis::INDEX;
 use crate::store::unique::redis::UNIQUE;
 use crate::store::{Due, End, Intake, NewJob, Stored};
 use crate::wire::{Route, Timestamp, new_jid};
 use crate::{Error, Result};
 
 pub(crate) static INTAKE: Library =
-    Library::new(include_str!("intake.lib.lua"), &[&PLACE, &UNIQUE, &SHELVES]);
+    Library::new(include_str!("intake.lib.lua"), &[&PLACE, &UNIQUE, &SHELVES, &INDEX]);
 pub(crate) static RECEIPT: Library = Library::new(include_str!("receipt.lib.lua"), &[]);
 
 static ENQUEUE: Script =
@@ -129,7 +130,7 @@ impl Call<'_> {
                 Some(lock) => self.arg(&lock.token).arg(lock.period.as_secs_f64()),
                 None => self.arg("").arg(0),
             };
-            self.arg(&job.jid);
+            self.arg(&job.jid).arg(job.keep_result.unwrap_or_default().as_secs_f64());
         }
         self
     }

@@ -5,7 +5,8 @@
 --   nothing else to record, (features)
 -- Reply: 'lost', 'fenced', or {jobs, drained, stuck slots, problem, microseconds to hold off or false,
 --   the time, whether the jobs count toward a rate, evictions or false,
---   false or {the first score in the rotation, whether the plain list has jobs}}
+--   false or {the first score in the rotation, whether the plain list has jobs}, the answers to the notes,
+--   the jobs' batches that are cancelled}
 
 local id, number = next_arg(), next_number()
 local queue, pop, want, tally = next_arg(), next_arg(), next_number(), read_tally()
@@ -23,10 +24,12 @@ local function repeat_reply()
     if not job then break end
     jobs[i], bytes = job, bytes + #job
   end
-  for _, fate in ipairs(on_demand().fates) do
+  local features = on_demand()
+  for _, fate in ipairs(features.fates) do
     if redis.call('HEXISTS', lane, fate.slot) == 1 then stuck[#stuck + 1] = fate.slot end
   end
-  return { jobs, 0, stuck, false, false, now_text(), 0, false, false }
+  local taken = features.describe({ jobs = jobs })
+  return { jobs, 0, stuck, false, false, now_text(), 0, false, false, taken.answers, taken.cancelled }
 end
 
 -- Check.
@@ -38,10 +41,10 @@ if number <= last then return repeat_reply() end
 
 -- Apply and take.
 local taken = { jobs = {} }
-if is_bare and redis.call('EXISTS', keys.overdraft, keys.rules(queue), keys.turns(queue)) == 0 then
+if is_bare and redis.call('EXISTS', keys.overdraft, keys.cancelled, keys.rules(queue), keys.turns(queue)) == 0 then
   take_plain(pop, queue, want, taken)
 else
-  taken = on_demand().apply_and_take(id, queue, pop, want, first_slot, last_done)
+  taken = on_demand().apply_and_take(pop, want, first_slot, last_done)
 end
 local jobs = taken.jobs
 
@@ -61,5 +64,5 @@ count_runs(tally)
 return {
   jobs, taken.drained and 1 or 0, taken.stuck or {}, taken.problem or false,
   taken.hold and math.ceil(taken.hold * 1e6) or false, now_text(), taken.is_rated and 1 or 0, taken.evicted or false,
-  taken.rest or false,
+  taken.rest or false, taken.answers or {}, taken.cancelled or {},
 }

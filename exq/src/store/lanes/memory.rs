@@ -8,7 +8,9 @@ use bytes::Bytes;
 use crate::Result;
 use crate::store::backend::memory::{MemoryStore, State, page_budget};
 use crate::store::queue::memory::Taken;
-use crate::store::{Destination, End, Exchange, Exchanged, Fetched, Lane, Lanes, Slot, Supply};
+use crate::store::{
+    Destination, End, Exchange, Exchanged, Fetched, Lane, Lanes, Refusal, Slot, Supply,
+};
 use crate::wire::Route;
 
 pub(crate) type Payloads = BTreeMap<Slot, Bytes>;
@@ -33,11 +35,17 @@ impl Lanes for MemoryStore {
             Exchanged::Lost
         } else if exchange.number < open.next {
             // A repeat. The slots still say what the answer was.
-            Exchanged::Done(state.fetched(exchange, &open.slots))
+            Exchanged::Done(state.fetched(exchange, &open.slots, &[]))
         } else {
             open.next += 1;
+            let write = |note| state.write_note(note, &exchange.lane, &mut open.slots);
+            let written: Vec<_> = exchange.notes.iter().map(write).collect();
             state.record(exchange, &mut open.slots);
-            Exchanged::Done(state.refill(exchange, &mut open.slots))
+            let Taken { jobs, supply, is_rated } =
+                state.take(&exchange.lane, &open.slots, exchange.offered().count());
+            open.slots.extend(exchange.offered().zip(jobs));
+            let fetched = state.fetched(exchange, &open.slots, &written);
+            Exchanged::Done(Fetched { supply, is_rated, ..fetched })
         };
         state.lanes.insert(id, open);
         Ok(answer)
@@ -65,6 +73,7 @@ impl Lanes for MemoryStore {
             }
             if let Some(route) = slots.get(slot).and_then(|job| Route::of(job)) {
                 state.queues.backlog(&lane.queue).claim(&route);
+                state.doubt_record(&slots[slot], &lane.owner);
             }
         }
         state.lanes.insert(id, OpenLane { lane: lane.clone(), slots, next });
@@ -97,7 +106,7 @@ impl State {
         let queue = &*exchange.lane.queue;
         self.apply_effects(&exchange.effects, &Destination::Done);
         for job in exchange.done.iter().filter_map(|slot| slots.remove(slot)) {
-            self.leave_sequence(Route::of(&job), false);
+            self.apply_one(job.clone(), &Destination::Done.into());
             self.vacate(queue, &job);
         }
         let fates = exchange.fates.iter();
@@ -106,20 +115,28 @@ impl State {
         self.counters.count(exchange.tally, self.now);
     }
 
-    /// Fills as many of the slots on offer as the queue's limits allow.
-    fn refill(&mut self, exchange: &Exchange, slots: &mut Payloads) -> Fetched {
-        let Taken { jobs, supply, is_rated } =
-            self.take(&exchange.lane, slots, exchange.offered().count());
-        slots.extend(exchange.offered().zip(jobs));
-        Fetched { supply, is_rated, ..self.fetched(exchange, slots) }
-    }
-
     /// What the slots say of an exchange that has happened. Every destination can be written here,
     /// so no job is ever stuck.
-    fn fetched(&self, exchange: &Exchange, slots: &Payloads) -> Fetched {
+    fn fetched(
+        &self,
+        exchange: &Exchange,
+        slots: &Payloads,
+        written: &[Result<(), Refusal>],
+    ) -> Fetched {
         let jobs = exchange.offered().map_while(|slot| slots.get(&slot).cloned());
-        let jobs = jobs.take_while(page_budget()).collect();
+        let jobs: Vec<_> = jobs.take_while(page_budget()).collect();
+        let (answers, cancelled) =
+            (self.answer_notes(&exchange.notes, written), self.cancelled_batches(&jobs));
         let (supply, stuck) = (Supply::More, Vec::new());
-        Fetched { jobs, supply, stuck, problem: None, time: self.now, is_rated: false }
+        Fetched {
+            jobs,
+            supply,
+            stuck,
+            problem: None,
+            time: self.now,
+            is_rated: false,
+            answers,
+            cancelled,
+        }
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Effect, Fate, PAGE_JOBS, Rest, Tally};
+use super::{Effect, Fate, Note, Noted, PAGE_JOBS, Rest, Tally};
 use crate::Result;
 use crate::wire::Timestamp;
 
@@ -113,6 +113,8 @@ pub(crate) struct Exchange {
     pub fates: Vec<(Slot, Fate)>,
     /// New payloads for jobs that stay in their slots.
     pub rewrites: Vec<(Slot, Bytes)>,
+    /// What running jobs write to their records. It comes before all else.
+    pub notes: Vec<Note>,
     /// Empty slots.
     pub spare: Vec<Slot>,
     /// How many jobs to fetch, into the slots of `done` and then those of `spare`.
@@ -123,8 +125,8 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// An exchange that records nothing and asks for nothing.
     pub fn new(lane: Lane, number: u64) -> Self {
-        let (done, effects, routes, fates, rewrites, spare, tally) = Default::default();
-        Self { lane, number, done, effects, routes, fates, rewrites, spare, want: 0, tally }
+        let (done, effects, routes, fates, rewrites, notes, spare, tally) = Default::default();
+        Self { lane, number, done, effects, routes, fates, rewrites, notes, spare, want: 0, tally }
     }
 
     /// The slots that fetched jobs land in, in order.
@@ -154,6 +156,10 @@ pub(crate) struct Fetched {
     pub time: Timestamp,
     /// Whether each job is known to count toward a rate, as a start at `time`.
     pub is_rated: bool,
+    /// One for each note.
+    pub answers: Vec<Noted>,
+    /// The cancelled batches that any of the jobs may be a member of.
+    pub cancelled: Vec<String>,
 }
 
 /// What an exchange learned about its queue.

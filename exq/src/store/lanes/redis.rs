@@ -12,6 +12,7 @@ use crate::store::backend::redis::{Call, Library, PAGES, RedisStore, Script};
 use crate::store::fate::redis::FATES;
 use crate::store::limits::redis::LIMITS;
 use crate::store::queue::redis::{PLACE, TAKE, TAKE_PLAIN};
+use crate::store::records::redis::NOTES;
 use crate::store::reports::redis::COUNTERS;
 use crate::store::retention::Evicted;
 use crate::store::{End, Exchange, Exchanged, Fetched, Lane, Lanes, Rest, Slot, Supply, next_page};
@@ -20,7 +21,7 @@ use crate::wire::Timestamp;
 pub(crate) static LANES: Library = Library::new(include_str!("lanes.lib.lua"), &[]);
 
 static FEATURES: Library =
-    Library::new(include_str!("features.lib.lua"), &[&FATES, &TAKE, &LIMITS]);
+    Library::new(include_str!("features.lib.lua"), &[&FATES, &NOTES, &TAKE, &LIMITS]);
 
 static EXCHANGE: Script =
     Script::writing_in_parts(include_str!("exchange.lua"), &[&TAKE_PLAIN, &COUNTERS], &FEATURES);
@@ -38,14 +39,27 @@ impl Lanes for RedisStore {
         call.arg(lane.id()).arg(number);
         call.arg(&*lane.queue).arg(server.side(&lane.queue, End::Front).pop()).arg(want);
         call.tally(*tally).arg(done.len()).range([done.as_slice(), spare].concat()).slots(rewrites);
-        call.arg(exchange.routes.is_empty() && effects.is_empty() && fates.is_empty()).retention();
+        let (routes, notes) = (&exchange.routes, &exchange.notes);
+        call.arg(routes.len() + notes.len() + effects.len() + fates.len() == 0).retention();
+        call.arg(lane.id()).arg(&*lane.owner).arg(&*lane.queue).notes(notes);
 
-        Ok(match call.range(&exchange.routes).effects(effects).slot_fates(fates).run().await? {
+        Ok(match call.range(routes).effects(effects).slot_fates(fates).run().await? {
             Value::BulkString(word) if word == b"lost" => Exchanged::Lost,
             Value::BulkString(word) if word == b"fenced" => Exchanged::Fenced,
             reply => {
-                let (jobs, drained, stuck, problem, hold, time, is_rated, evicted, rest) =
-                    server.decode(reply)?;
+                let (
+                    jobs,
+                    drained,
+                    stuck,
+                    problem,
+                    hold,
+                    time,
+                    is_rated,
+                    evicted,
+                    rest,
+                    answers,
+                    cancelled,
+                ) = server.decode(reply)?;
                 Evicted::report(evicted);
                 let supply = match (hold, rest) {
                     (Some(micros), _) => Supply::Limited(Duration::from_micros(micros)),
@@ -56,7 +70,16 @@ impl Lanes for RedisStore {
                     _ => Supply::More,
                 };
                 let time = Timestamp::from_secs(time);
-                Exchanged::Done(Fetched { jobs, supply, stuck, problem, time, is_rated })
+                Exchanged::Done(Fetched {
+                    jobs,
+                    supply,
+                    stuck,
+                    problem,
+                    time,
+                    is_rated,
+                    answers,
+                    cancelled,
+                })
             }
         })
     }

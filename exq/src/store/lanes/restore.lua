@@ -47,6 +47,8 @@ local function occupy(route)
   raise_format()
   local backlog = backlog_of(queue)
   backlog.count_running(route, 1)
+  -- What the job has read of its journal may be lost too, so it must not rest on that.
+  if route.record then redis.pcall('HSET', keys.of_job('job', route.record), 'stale', 1, 'owner', owner) end
   if route.sequence then
     redis.call('HSETNX', backlog.key.part(route.partition, 'firsts'), route.sequence, route.ticket)
   end

@@ -1,10 +1,12 @@
 -- Reads routes, which wire/route.rs describes. Names stay encoded, but for a sequence's queue.
 
 local function parse_route(text)
-  local partition, rest, priority = text:match('^([^:]*)(.*):([^:]*)$')
+  local partition, rest, priority, record = text:match('^([^:]*)(.*):(%l*)#?(%x*)$')
   if priority ~= 'normal' and priority ~= 'high' and priority ~= 'low' then return nil end
   local queue, sequence, ticket, at_death = rest:match('^:([^:]*):([^:]*):([^:]*):([^:]*)$')
   return {
+    text = text,
+    record = record ~= '' and record,
     partition = partition,
     priority = priority,
     queue = queue and queue:gsub('%%(%x%x)', function(hex) return string.char(tonumber(hex, 16)) end),

@@ -55,7 +55,7 @@ fn of(id: &str) -> NewJob {
 }
 
 fn with(priority: Priority, id: &str) -> NewJob {
-    routed(id, &Route { partition: id[..1].into(), priority, sequence: None })
+    routed(id, &Route { partition: id[..1].into(), priority, ..Route::default() })
 }
 
 fn in_sequence(partition: &str, name: &str, holds: bool, id: &str) -> NewJob {
@@ -475,7 +475,7 @@ async fn a_set_reads_as_one_from_either_end(store: Subject) {
         .add(jobs.into_iter().chain([(2, job("y2")), (9, job("x9"))]).map(|(s, job)| at(s, job)))
         .await;
     assert_eq!(store.count(&Place::Scheduled).await.unwrap(), 7);
-    let mut all = vec!["x1", "x2", "y2", "a2", "b2", "a3", "x9"];
+    let mut all = ["x1", "x2", "y2", "a2", "b2", "a3", "x9"];
     for end in [End::Front, End::Back] {
         for skip in 0..=all.len() {
             let page = store.page(&Place::Scheduled, end, skip, 99).await.unwrap();

@@ -17,6 +17,7 @@ impl Places for MemoryStore {
             Place::Queue(_) | Place::Routed { .. } => state.queues.jobs(place).len(),
             Place::Scheduled => state.scheduled.len(),
             Place::Retry => state.retries.len(),
+            Place::Resting => state.resting.len(),
             Place::Dead => state.dead.len(),
         };
         Ok(count as u64)
@@ -42,9 +43,7 @@ impl Places for MemoryStore {
             Place::Routed { queue, partition, part } => (state.queues.backlog(queue))
                 .remove_from(partition, part, |jobs| remove(jobs, &entries))
                 .unwrap_or_else(|| vec![None; entries.len()]),
-            Place::Scheduled => remove_from_set(&mut state.scheduled, &entries),
-            Place::Retry => remove_from_set(&mut state.retries, &entries),
-            Place::Dead => remove_from_set(&mut state.dead, &entries),
+            set => entries.iter().map(|entry| state.set(set).remove(&entry.payload)).collect(),
         };
         let answer = |job: &Option<Bytes>| if job.is_some() { Moved::Yes } else { Moved::Gone };
         let answers = taken.iter().map(answer).collect();
@@ -58,13 +57,17 @@ impl Places for MemoryStore {
 }
 
 impl State {
-    pub fn add_to_set(&mut self, set: &Place, time: Timestamp, payload: Bytes) {
-        let entries = match set {
+    pub fn set(&mut self, set: &Place) -> &mut SortedSet {
+        match set {
             Place::Retry => &mut self.retries,
+            Place::Resting => &mut self.resting,
             Place::Dead => &mut self.dead,
             _ => &mut self.scheduled,
-        };
-        entries.insert(time, Shelf::of(set, &payload), payload);
+        }
+    }
+
+    pub fn add_to_set(&mut self, set: &Place, time: Timestamp, payload: Bytes) {
+        self.set(set).insert(time, Shelf::of(set, &payload), payload);
     }
 
     pub fn page<'a>(
@@ -83,15 +86,12 @@ impl State {
             }
             Place::Scheduled => of_set(&self.scheduled),
             Place::Retry => of_set(&self.retries),
+            Place::Resting => of_set(&self.resting),
             Place::Dead => of_set(&self.dead),
         };
         let mut has_room = page_budget();
         all.take(limit.min(PAGE_JOBS)).take_while(move |entry| has_room(&entry.payload))
     }
-}
-
-fn remove_from_set(set: &mut SortedSet, entries: &[&Entry]) -> Vec<Option<Bytes>> {
-    entries.iter().map(|entry| set.remove(&entry.payload)).collect()
 }
 
 /// Reads `items`, which come front first, from either end. `parts` gives one's payload and score.

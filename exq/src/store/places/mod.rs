@@ -58,6 +58,8 @@ pub(crate) enum Place {
     },
     Scheduled,
     Retry,
+    /// Jobs that wait for a time, an event or their children. The score is when the wait ends at the latest.
+    Resting,
     Dead,
 }
 
@@ -66,7 +68,7 @@ impl Place {
     pub fn queue(&self) -> Option<&str> {
         match self {
             Self::Queue(queue) | Self::Routed { queue, .. } => Some(queue),
-            Self::Scheduled | Self::Retry | Self::Dead => None,
+            Self::Scheduled | Self::Retry | Self::Resting | Self::Dead => None,
         }
     }
 

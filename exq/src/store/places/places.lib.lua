@@ -3,7 +3,7 @@
 
 local function read_place()
   local kind = next_arg()
-  if kind == 'schedule' or kind == 'retry' or kind == 'dead' then return { set = kind } end
+  if kind == 'schedule' or kind == 'retry' or kind == 'resting' or kind == 'dead' then return { set = kind } end
   local list = { queue = next_arg() }
   if kind == 'queue' then
     list.key = keys.queue(list.queue)

@@ -82,6 +82,7 @@ impl Call<'_> {
         match place {
             Place::Scheduled => self.arg("schedule"),
             Place::Retry => self.arg("retry"),
+            Place::Resting => self.arg("resting"),
             Place::Dead => self.arg("dead"),
             Place::Queue(queue) => self.arg("queue").arg(queue),
             Place::Routed { queue, partition, part: Part::Priority(priority) } => {

@@ -1,12 +1,16 @@
 -- The sets `schedule`, `retry` and `dead` each lie on several *shelves*, which are sorted sets: the
 -- peers' own for plain jobs, one for routed jobs, and in `dead` one for those that hold a sequence.
+-- `resting` has one shelf.
 
 local function shelf_of(set, route)
-  if not route then return keys[set] end
+  if not route or set == 'resting' then return keys[set] end
   return keys.routed(set == 'dead' and route.holds and 'held' or set)
 end
 
-local function shelves_of(set) return { keys[set], keys.routed(set), set == 'dead' and keys.routed('held') or nil } end
+local function shelves_of(set)
+  if set == 'resting' then return { keys.resting } end
+  return { keys[set], keys.routed(set), set == 'dead' and keys.routed('held') or nil }
+end
 
 -- How many entries have a score up to `most`. A shelf of the wrong type must not hide the others.
 local function count_until(shelves, most)

@@ -12,7 +12,7 @@ local function remove_from_set(payload, _, fate)
   if not redis.call('ZSCORE', key, payload) then return 0 end
   -- A job that returns to this set with the same bytes is still the same member.
   local stays = set_of(fate.action, route) == key and (fate.rewritten == '' or fate.rewritten == payload)
-  return apply(fate, payload) or stays and 1 or redis.call('ZREM', key, payload)
+  return apply(fate, payload, where.set) or stays and 1 or redis.call('ZREM', key, payload)
 end
 
 local list, answers = where.key and removals(where, front), {}

@@ -40,22 +40,61 @@ const BLOCKING_PAUSE: Duration = Duration::from_secs(1);
 const PARTS: usize = 32;
 
 /// A store's lookouts: one for each runtime that has watchers, for as long as it has.
-pub(crate) struct Lookouts(PerRuntime<Weak<Lookout>>);
+pub(crate) struct Lookouts {
+    all: PerRuntime<Weak<Lookout>>,
+    /// Those that have waited for a key. They stay, or each such wait would open a connection.
+    kept: PerRuntime<Arc<Lookout>>,
+}
 
 impl Lookouts {
     pub fn new() -> Self {
-        Self(PerRuntime::new())
+        Self { all: PerRuntime::new(), kept: PerRuntime::new() }
     }
 
-    pub(super) fn watcher(&self, server: &Arc<Server>, queue: &str) -> impl Watcher + use<> {
-        let lookout = loop {
+    fn current(&self, server: &Arc<Server>) -> Arc<Lookout> {
+        loop {
             let mut new = None;
             let start = || Arc::downgrade(new.insert(Lookout::start(server)));
             // Another thread may drop the last watcher in between.
-            if let Some(lookout) = self.0.get(|it| it.strong_count() > 0, start).upgrade() {
-                break lookout;
+            if let Some(lookout) = self.all.get(|it| it.strong_count() > 0, start).upgrade() {
+                return lookout;
             }
-        };
+        }
+    }
+
+    /// Repeats a `read` of one key whenever that may have changed, through any outage, until the reply
+    /// `is_over`.
+    pub async fn wait_until(
+        &self,
+        server: &Arc<Server>,
+        key: &str,
+        read: &Cmd,
+        is_over: impl Fn(Value) -> Result<bool>,
+    ) -> Result<()> {
+        let lookout = self.kept.get(|it| it.method.has_changed().is_ok(), || self.current(server));
+        let (mut bell, mut methods) = (lookout.lists.listen(key), lookout.method.clone());
+        loop {
+            let method = methods.borrow_and_update().clone();
+            let reply = match method {
+                Method::Tracking(tracker) => tracker.read(read, server.timeout).await,
+                Method::Blocking | Method::Polling => server.query(read).await,
+            };
+            match reply.and_then(&is_over) {
+                Ok(true) => return Ok(()),
+                Err(error) if !error.is_transient() => return Err(error),
+                Ok(false) | Err(_) => {}
+            }
+            tokio::select! {
+                _ = bell.changed() => {}
+                changed = methods.changed() => changed.map_err(|_| Error::Stopped)?,
+                // No poll rings for a key that is gone.
+                () = sleep(2 * BLOCK) => {}
+            }
+        }
+    }
+
+    pub(super) fn watcher(&self, server: &Arc<Server>, queue: &str) -> impl Watcher + use<> {
+        let lookout = self.current(server);
         let (key, front) = (server.keys.queue(queue), server.side(queue, End::Front).name());
         let (rotation, has_partitions, blocking) =
             (server.keys.rotation(queue), false.into(), OnceLock::new());

@@ -39,7 +39,7 @@ impl Lists {
             Place::Routed { queue, partition, part } => {
                 self.0.get(queue).and_then(|backlog| backlog.part(partition, part))
             }
-            Place::Scheduled | Place::Retry | Place::Dead => None,
+            Place::Scheduled | Place::Retry | Place::Resting | Place::Dead => None,
         };
         jobs.unwrap_or(&NONE)
     }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::Retention;
 use crate::store::backend::memory::State;
 use crate::store::{PAGE_BYTES, PAGE_JOBS, Shelf, Topic};
+use crate::wire::Route;
 
 fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
@@ -41,6 +42,7 @@ impl State {
                 return;
             }
             self.dead.remove(&payload);
+            Route::record_of(&payload).into_iter().for_each(|id| self.close_record(id));
             room = room.saturating_sub(payload.len());
         }
     }

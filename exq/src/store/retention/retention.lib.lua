@@ -30,8 +30,8 @@ end
 
 -- Evicts the oldest dead jobs: at most a page more than the jobs and bytes that this step has buried,
 -- so that a long backlog goes a part at a time. Answers how many had expired and how many were
--- surplus, or false.
-local function trim_dead(jobs, bytes)
+-- surplus, or false. `on_eviction` is given each payload.
+local function trim_dead(jobs, bytes, on_eviction)
   local most = fleet_retention()
   -- A job that holds a sequence is on a shelf of its own, and is never evicted.
   local shelves = shelves_until({ keys.dead, keys.routed('dead') }, '+inf')
@@ -41,6 +41,7 @@ local function trim_dead(jobs, bytes)
   local evicted, room, by_shelf, next_entry = 0, PAGE_BYTES + bytes, {}, excess > 0 and read_shelves(shelves, true, 0)
   while evicted < math.min(excess, PAGE_JOBS + jobs) and room > 0 do
     local payload, _, shelf = unpack(next_entry())
+    on_eviction(payload)
     evicted, room, by_shelf[shelf] = evicted + 1, room - #payload, (by_shelf[shelf] or 0) + 1
   end
   for shelf, count in pairs(by_shelf) do redis.call('ZREMRANGEBYRANK', shelf, 0, count - 1) end

@@ -114,7 +114,7 @@ impl Subject {
     pub async fn due_now(&self) -> Vec<Bytes> {
         match self.due(&Look::new("scheduler", HOUR)).await.unwrap() {
             DueJobs::Page(_, page) => payloads(page),
-            DueJobs::Wait(_) => Vec::new(),
+            DueJobs::Wait(_) | DueJobs::Withdrawals => Vec::new(),
         }
     }
 
@@ -183,6 +183,7 @@ pub fn job(payload: impl AsRef<str>) -> NewJob {
         queue: "q".into(),
         due: Due::Now,
         lock: None,
+        keep_result: None,
         is_from_job: false,
     }
 }
@@ -276,4 +277,14 @@ pub fn all_to(entries: Vec<Entry>, fate: impl Into<Fate>) -> Vec<(Entry, Fate)> 
 /// What an exchange says of the jobs that are done.
 pub fn routes<'a>(done: impl IntoIterator<Item = &'a Bytes>) -> Vec<String> {
     done.into_iter().filter_map(|job| Route::text_of(job)).map(str::to_owned).collect()
+}
+
+/// Deletes the keys whose time has come on a replaced clock. See `clock.lib.lua`.
+pub fn expire_keys(connection: &mut redis::Connection, now: Timestamp) {
+    const EXPIRE: &str = "for _, key in ipairs(redis.call('KEYS', '*')) do
+      local expiry = redis.call('PEXPIRETIME', key)
+      if expiry > 0 and expiry <= tonumber(ARGV[1]) then redis.call('DEL', key) end
+    end";
+    let now = now.since(Timestamp::default()).as_millis();
+    redis::cmd("EVAL").arg(EXPIRE).arg(0).arg(now).exec(connection).unwrap();
 }

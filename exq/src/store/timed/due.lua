@@ -4,21 +4,28 @@
 -- counting, and the only payloads that are read are those of the page.
 --
 -- ARGV: scheduler, seconds of a claim's grace, bytes of a page that earn one more, the longest wait,
---   and for each of two sets its name and the entries to skip
--- Reply: {microseconds to wait, the set's index from 0, each payload with its score}. With none, wait.
+--   and for each set its name and the entries to skip
+-- Reply: {microseconds to wait, the set's index from 0, each payload with its score}. With none, wait,
+--   unless the index is -1: then children are to be cancelled.
 
 local PRECISION_SECONDS = 0.00025
 
 local scheduler, grace, bytes_per_grace, longest_wait = next_arg(), next_number(), next_number(), next_number()
 
-local function read_set()
+local sets = {}
+while has_args() do
   local name = next_arg()
-  return { shelves = stored_format == '1' and { keys[name] } or shelves_of(name), skip = next_number() }
+  local shelves = stored_format ~= '1' and shelves_of(name) or name ~= 'resting' and { keys[name] } or {}
+  sets[#sets + 1] = { shelves = shelves, skip = next_number() }
 end
-local sets = { read_set(), read_set() }
 
 local function count_due(set, time) return count_until(set.shelves, time) - set.skip end
-local function any_due(time) return count_due(sets[1], time) > 0 or count_due(sets[2], time) > 0 end
+local function any_due(time)
+  for _, set in ipairs(sets) do
+    if count_due(set, time) > 0 then return true end
+  end
+  return false
+end
 
 local function wait(seconds) return { math.ceil(seconds * 1e6), 0, {} } end
 
@@ -49,6 +56,7 @@ for index, set in ipairs(is_any_near and sets or {}) do
   end
 end
 
+if stored_format ~= '1' and redis.call('EXISTS', keys.withdrawals) == 1 then return { 0, -1, {} } end
 if holder == scheduler then redis.call('DEL', keys.promoter) end
 if not is_any_near then return wait(longest_wait) end
 

@@ -34,16 +34,16 @@ pub(crate) trait Timed {
 pub(crate) struct Look {
     /// Has no spaces.
     pub scheduler: String,
-    /// The scheduled set and the retry set, each with how many of its first entries to pass over.
-    /// The second is read only if the first has nothing due.
-    pub sets: [(Place, usize); 2],
+    /// The sets, each with how many of its first entries to pass over. One is read only if those before it
+    /// have nothing due.
+    pub sets: [(Place, usize); 3],
     /// The longest wait to answer with.
     pub longest_wait: Duration,
 }
 
 impl Look {
     pub fn new(scheduler: &str, longest_wait: Duration) -> Self {
-        let sets = [(Place::Scheduled, 0), (Place::Retry, 0)];
+        let sets = [(Place::Scheduled, 0), (Place::Retry, 0), (Place::Resting, 0)];
         Self { scheduler: scheduler.to_owned(), sets, longest_wait }
     }
 }
@@ -54,4 +54,6 @@ pub(crate) enum DueJobs {
     Page(Place, Vec<Entry>),
     /// Look again after this long, when a job is due or another's claim lapses.
     Wait(Duration),
+    /// Nothing is due, but children are left to [cancel](super::Records::continue_withdrawals).
+    Withdrawals,
 }

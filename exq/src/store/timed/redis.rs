@@ -23,7 +23,8 @@ impl Timed for RedisStore {
         for (set, skip) in sets {
             call.place(set).arg(skip);
         }
-        let (micros, index, page): (u64, usize, Vec<(Bytes, f64)>) = call.run().await?;
+        let (micros, index, page): (u64, isize, Vec<(Bytes, f64)>) = call.run().await?;
+        let Ok(index) = usize::try_from(index) else { return Ok(DueJobs::Withdrawals) };
         Ok(match sets.get(index).filter(|_| !page.is_empty()) {
             Some((set, skip)) => {
                 let entries = page.into_iter().zip(*skip..).map(|((payload, score), position)| {

@@ -50,6 +50,7 @@ impl Timeline {
     async fn due(&self, look: &Look) -> DueJobs {
         match self.store.due(look).await.unwrap() {
             DueJobs::Wait(exact) => wait((exact.as_micros() as u64 + 500) / 1000),
+            DueJobs::Withdrawals => DueJobs::Withdrawals,
             DueJobs::Page(set, page) => {
                 DueJobs::Page(set, payloads(page).into_iter().map(bare).collect())
             }
@@ -86,7 +87,10 @@ async fn due_jobs_are_read_earliest_first_from_the_set_that_is_named_first(store
     assert_eq!(time.due(&Look::new("s", Duration::from_secs(2))).await, wait(2000));
 
     time.set(21_000);
-    let look = |sets| Look { sets, ..Look::new("s", HOUR) };
+    let look = |[first, second]: [_; 2]| Look {
+        sets: [first, second, (Place::Resting, 0)],
+        ..Look::new("s", HOUR)
+    };
     for (sets, answer) in [
         ([(Place::Scheduled, 0), (Place::Retry, 0)], page(Place::Scheduled, ["a", "b"])),
         ([(Place::Retry, 0), (Place::Scheduled, 0)], page(Place::Retry, ["retried"])),
@@ -105,7 +109,7 @@ async fn a_page_of_due_jobs_is_bounded_by_count_and_by_bytes(store: Subject) {
     time.store.enqueue(jobs.collect()).await.unwrap();
     time.set(2000);
     for (skip, length) in [(0, PAGE_JOBS), (PAGE_JOBS, 6)] {
-        let sets = [(Place::Scheduled, skip), (Place::Retry, 0)];
+        let sets = [(Place::Scheduled, skip), (Place::Retry, 0), (Place::Resting, 0)];
         let due = time.due(&Look { sets, ..Look::new("s", HOUR) }).await;
         assert!(
             matches!(due, DueJobs::Page(_, page) if payloads(page.clone()) == names[skip..skip + length])

@@ -8,8 +8,8 @@ use super::row::Row;
 use crate::store::Callbacks;
 use crate::web::error_page::{Answer, ErrorPage};
 use crate::web::frame::{Frame, Visit, render};
-use crate::web::params::with;
-use crate::web::scope::{DEAD, RETRIES, SCHEDULED, Scope};
+use crate::web::params::{Params, with};
+use crate::web::scope::{DEAD, RESTING, RETRIES, SCHEDULED, Scope};
 use crate::web::text;
 use crate::{BatchState, BatchStatus, Error};
 
@@ -32,7 +32,7 @@ struct One {
     /// Those that have yet to fire, each with what it waits for.
     callbacks: Vec<(&'static str, Row)>,
     /// The sets, each narrowed to the jobs that mention the batch.
-    searches: [Scope; 3],
+    searches: [Scope; 4],
 }
 
 pub(super) async fn list(visit: Visit) -> Answer {
@@ -51,21 +51,34 @@ pub(super) async fn list(visit: Visit) -> Answer {
 }
 
 pub(super) async fn show(visit: Visit) -> Answer {
-    let batch = match visit.api.batch(visit.query.require("id")?).await {
-        Err(Error::UnknownBatch { id }) => {
-            let why =
-                format!("No batch has the id “{}”. It may have expired.", text::line(&id, 80));
-            return Err(ErrorPage::not_found(why).way_out("Back to the batches", "batches".into()));
-        }
-        batch => batch?,
-    };
+    let batch = find(&visit).await?;
     let frame = visit.frame("batches", "Batch").await?;
-    let searches = [&DEAD, &RETRIES, &SCHEDULED]
+    let searches = [&DEAD, &RETRIES, &SCHEDULED, &RESTING]
         .map(|kind| Scope { search: batch.id.clone(), ..Scope::whole(kind, None) });
     let Callbacks { on_success, on_complete } = visit.api.callbacks(&batch).await?.map(Row::new);
     let on_success = on_success.into_iter().map(|row| ("Success", row));
     let callbacks = on_complete.into_iter().map(|row| ("Completion", row)).chain(on_success);
     render(&One { frame, batch, callbacks: callbacks.collect(), searches })
+}
+
+pub(super) async fn cancel(visit: Visit, form: Params) -> Answer {
+    form.only(&["cancel"])?;
+    form.require("cancel")?;
+    let id = find(&visit).await?.id;
+    let back = link(&id);
+    let change = async move { visit.api.cancel_batch(&id).await };
+    Ok(super::change::see_through("cancel-batch", change).await?.redirect(back))
+}
+
+async fn find(visit: &Visit) -> Answer<BatchStatus> {
+    match visit.api.batch(visit.query.require("id")?).await {
+        Err(Error::UnknownBatch { id }) => {
+            let why =
+                format!("No batch has the id “{}”. It may have expired.", text::line(&id, 80));
+            Err(ErrorPage::not_found(why).way_out("Back to the batches", "batches".into()))
+        }
+        batch => Ok(batch?),
+    }
 }
 
 pub(super) fn link(id: &str) -> String {

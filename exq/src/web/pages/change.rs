@@ -6,12 +6,12 @@ use askama::Template;
 
 use super::list::{Position, SEARCH};
 use super::row::Row;
-use crate::api::JobSet;
+use crate::api::{Filter, JobSet};
 use crate::web::bookmark::Bookmark;
 use crate::web::error_page::{Answer, ErrorPage};
 use crate::web::frame::{Done, Frame, Visit, render};
 use crate::web::params::{Params, misfit};
-use crate::web::scope::Scope;
+use crate::web::scope::{DEAD, Scope};
 use crate::web::search::search;
 use crate::web::text;
 
@@ -23,22 +23,24 @@ const PATIENCE: Duration = Duration::from_secs(20);
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Button {
     Run,
+    Restart,
     Delete,
 }
 
 impl Button {
-    /// The action that the fields name, and what it is for: `all`, `selected` or a bookmark.
+    /// The action that the fields name, and what it is for: `all`, `uncancelled`, `selected` or a bookmark.
     fn read(fields: &Params) -> Answer<(Self, &str)> {
-        match (fields.get("run")?, fields.get("delete")?) {
-            (Some(target), None) => Ok((Self::Run, target)),
-            (None, Some(target)) => Ok((Self::Delete, target)),
+        match (fields.get("run")?, fields.get("restart")?, fields.get("delete")?) {
+            (Some(target), None, None) => Ok((Self::Run, target)),
+            (None, Some(target), None) => Ok((Self::Restart, target)),
+            (None, None, Some(target)) => Ok((Self::Delete, target)),
             _ => Err(ErrorPage::bad_request("Say which jobs to either “run” or “delete”.")),
         }
     }
 
     fn name(self) -> &'static str {
         match self {
-            Self::Run => "run",
+            Self::Run | Self::Restart => "run",
             Self::Delete => "delete",
         }
     }
@@ -57,6 +59,8 @@ struct Page {
     /// Whether there may be more than `count`.
     at_least: bool,
     examples: Vec<Row>,
+    /// How many of the jobs to run were cancelled, and whether there may be more.
+    cancelled: (u64, bool),
 }
 
 /// Asks before a change to all that match.
@@ -72,13 +76,18 @@ pub(super) async fn confirm(visit: Visit) -> Answer {
     } else {
         (set.page(0, EXAMPLES).await?, set.count().await?, false)
     };
+    let mut cancelled = (0, false);
+    if action == Button::Run && *scope.kind == DEAD {
+        let found = search(&set.matching(Filter::new().cancelled(true)), 0, 0, SEARCH).await?;
+        cancelled = (found.count as u64, found.stopped_at.is_some());
+    }
     let examples = jobs.iter().map(Row::new).collect();
-    render(&Page { frame, scope, action, verb, adverb, count, at_least, examples })
+    render(&Page { frame, scope, action, verb, adverb, count, at_least, examples, cancelled })
 }
 
 pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
     visit.query.only(&["set", "name", "partition", "q", "group", "page", "after"])?;
-    form.only(&["run", "delete", "job"])?;
+    form.only(&["run", "restart", "delete", "job"])?;
     let (scope, position) = (Scope::named_in(&visit.query)?, Position::read(&visit.query)?);
     // Ignoring a blank search or a stray queue name would widen the change to jobs that the sender
     // meant to leave alone.
@@ -93,8 +102,17 @@ pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
     }
     let (set, back) = (scope.jobs(&visit.api), position.added_to(scope.link()));
     let (action, target) = Button::read(&form)?;
+    if action == Button::Restart && (*scope.kind != DEAD || target.parse::<Bookmark>().is_err()) {
+        return Err(ErrorPage::bad_request(
+            "Only one dead job at a time can be retried from the top.",
+        ));
+    }
     let chosen: Vec<_> = match target {
-        "all" => return Ok(apply_to_all(set, action).await?.redirect(scope.unfiltered().link())),
+        "all" | "uncancelled" => {
+            let set =
+                if target == "all" { set } else { set.matching(Filter::new().cancelled(false)) };
+            return Ok(apply_to_all(set, action).await?.redirect(scope.unfiltered().link()));
+        }
         "selected" => form.all("job").collect(),
         one => vec![one],
     };
@@ -110,6 +128,7 @@ pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
         count += u64::from(match (bookmark.locate(&set).await?, action) {
             (Some(job), Button::Delete) => set.remove(&job).await?,
             (Some(job), Button::Run) if job.unreadable().is_none() => set.run_now(&job).await?,
+            (Some(job), Button::Restart) if job.unreadable().is_none() => set.restart(&job).await?,
             _ => false,
         });
     }
@@ -119,7 +138,7 @@ pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
 async fn apply_to_all(set: JobSet, action: Button) -> Answer<Done> {
     let change = async move {
         match action {
-            Button::Run => set.run_all_now().await,
+            Button::Run | Button::Restart => set.run_all_now().await,
             Button::Delete => set.clear().await,
         }
     };

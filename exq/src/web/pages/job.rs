@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use askama::Template;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Redirect};
 
 use super::row::Row;
+use super::timeline::{self, Steps};
+use crate::JobState;
 use crate::api::{Api, Filter, StoredJob};
 use crate::arguments::Argument;
 use crate::store::Search;
@@ -33,6 +35,7 @@ struct Page<'a> {
     scope: Option<Scope>,
     /// The dead process that holds it, if it awaits recovery.
     dead_process: Option<&'a str>,
+    steps: Option<Steps>,
     arguments: Vec<Argument<'a>>,
     omitted: u64,
     error: Option<String>,
@@ -42,11 +45,26 @@ struct Page<'a> {
 }
 
 pub(super) async fn show(visit: Visit) -> Answer {
+    // Nothing but its record is left of such a job.
+    let name =
+        visit.query.get("jid")?.filter(|_| visit.query.all("at").next().is_none()).map(str::trim);
+    if let Some(name) = name
+        && matches!(
+            visit.api.record(name).status().await?.state,
+            JobState::Succeeded | JobState::Deleted
+        )
+    {
+        return Ok(Redirect::to(&timeline::link(name)).into_response());
+    }
     let job = &find(&visit).await?;
     let (row, scope) = (Row::new(job), Scope::of(job.location()));
     let section = scope.as_ref().map_or("busy", |scope| scope.kind.section);
     let frame = visit.frame(section, &row.class).await?;
 
+    let steps = match job.record_id().or(job.jid().filter(|_| scope.is_none())) {
+        Some(name) => Steps::read(&visit.api, name, &frame).await?,
+        None => None,
+    };
     let mut arguments = job.arguments();
     let omitted = arguments.drain(arguments.len().min(MOST_ARGUMENTS)..).count() as u64;
     let backtrace = job.field::<Vec<String>>("error_backtrace").unwrap_or_default().join("\n");
@@ -60,6 +78,7 @@ pub(super) async fn show(visit: Visit) -> Answer {
         row,
         scope,
         dead_process: super::recovery::dead_process(job),
+        steps,
         arguments,
         omitted,
         error: error.map(|error| text::block(error.trim_end(), LONGEST_ERROR)),
@@ -104,7 +123,7 @@ async fn by_jid(api: &Api, jid: &str) -> Answer<StoredJob> {
     if let Some(job) = api.search_awaiting(Search::Brief).await?.find(jid).await? {
         return Ok(job);
     }
-    let mut sets = vec![api.dead(), api.retries(), api.scheduled()];
+    let mut sets = vec![api.dead(), api.retries(), api.scheduled(), api.resting()];
     sets.extend(api.queues().await?.into_iter().map(|queue| api.queue(queue.name)));
     let mut read_all = true;
     for set in sets {

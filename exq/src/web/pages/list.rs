@@ -1,4 +1,4 @@
-//! The jobs of a queue, or of the scheduled, retry or dead set.
+//! The jobs of a queue, or of the scheduled, retry, resting or dead set.
 
 use std::num::NonZeroU32;
 use std::time::Duration;

@@ -13,6 +13,7 @@ mod partitions;
 mod queues;
 mod recovery;
 mod row;
+mod timeline;
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ use axum::routing::get;
 
 use super::Dashboard;
 use super::error_page::ErrorPage;
-use super::scope::{DEAD, QUEUE, RETRIES, SCHEDULED};
+use super::scope::{DEAD, QUEUE, RESTING, RETRIES, SCHEDULED};
 
 pub(super) fn routes() -> Router<Arc<Dashboard>> {
     let pages = [
@@ -36,11 +37,13 @@ pub(super) fn routes() -> Router<Arc<Dashboard>> {
         ("queue", get(|visit| list::show(visit, &QUEUE))),
         ("scheduled", get(|visit| list::show(visit, &SCHEDULED))),
         ("retries", get(|visit| list::show(visit, &RETRIES))),
+        ("resting", get(|visit| list::show(visit, &RESTING))),
         ("dead", get(|visit| list::show(visit, &DEAD))),
         ("batches", get(batches::list)),
-        ("batch", get(batches::show)),
+        ("batch", get(batches::show).post(batches::cancel)),
         ("cron", get(cron::show)),
         ("job", get(job::show)),
+        ("timeline", get(timeline::show).post(timeline::steer)),
         ("payload", get(job::payload)),
         ("change", get(change::confirm).post(change::apply)),
     ];

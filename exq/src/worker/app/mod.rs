@@ -252,11 +252,12 @@ fn jobs_to_run() -> Result<&'static Registry> {
 /// Resque takes jobs from the plain list alone.
 fn check_resque_queues(registry: &Registry, settings: &Settings) -> Result<()> {
     let is_shared = |queue| settings.resque_queues.iter().any(|name| name == queue);
-    match registry.jobs().iter().find(|job| job.spec.is_routed() && is_shared(job.spec.queue)) {
+    let is_hidden = |spec: &crate::job::Spec| spec.is_routed() || spec.keep_result.is_some();
+    match registry.jobs().iter().find(|job| is_hidden(job.spec) && is_shared(job.spec.queue)) {
         None => Ok(()),
         Some(job) => Err(Error::boot(format!(
-            "the job {} has a partition, an order or a priority, and its queue {:?} is shared with \
-             Resque, which would never see it; use a queue that is not in `resque_queues`",
+            "the job {} has a partition, an order, a priority or a result, and its queue {:?} is shared \
+             with Resque, which would never see it; use a queue that is not in `resque_queues`",
             job.place(),
             job.spec.queue,
         ))),

@@ -54,6 +54,7 @@ fn obey(node: &Node, text: &str) {
         Some(Signal::Stop) => node.handle.shutdown(),
         Some(Signal::Challenge) => node.beat_now.notify_one(),
         Some(Signal::Cancel { jid, .. }) => node.runner.tell(Event::Cancel(jid)),
+        Some(Signal::Abort(victim)) => node.runner.tell(Event::Abort(victim)),
         Some(Signal::Wake(queue)) => node.runner.tell(Event::Woken(queue)),
         None => {
             tracing::warn!(event = "signal_unknown", signal = text, "ignoring an unknown signal");

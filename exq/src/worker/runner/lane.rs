@@ -6,8 +6,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::slots::Slots;
-use crate::store::{Destination, Effect, Exchange, Fate, Lane, Slot, Tally, next_page};
-use crate::wire::Route;
+use crate::run::Reply;
+use crate::store::{
+    Change, Destination, Effect, Exchange, Fate, Lane, Note, Noted, PAGE_BYTES, PAGE_JOBS, Slot,
+    Tally, next_page,
+};
+use crate::wire::{Route, Timestamp};
 
 /// The most successes that one exchange records, and the most new jobs.
 pub(super) const EXCHANGE_JOBS: usize = 256;
@@ -27,6 +31,10 @@ pub(super) struct LaneState {
     /// Results that the store refused, set aside for a while.
     stuck: Vec<(Slot, Fate)>,
     rewrites: VecDeque<(Slot, Bytes)>,
+    /// The slots whose jobs have a note to send.
+    noted: VecDeque<Slot>,
+    /// For the notes of the pending exchange.
+    replies: Vec<Reply>,
 }
 
 /// The slots that an exchange has changed, in order.
@@ -39,8 +47,20 @@ pub(super) struct Changed {
 impl LaneState {
     pub fn new(lane: Lane) -> Self {
         let (slots, pending, succeeded, finished, stuck, rewrites) = Default::default();
-        let (in_doubt, exchanges) = (false, 0);
-        Self { lane, slots, pending, in_doubt, exchanges, succeeded, finished, stuck, rewrites }
+        let (in_doubt, exchanges, noted, replies) = Default::default();
+        Self {
+            lane,
+            slots,
+            pending,
+            in_doubt,
+            exchanges,
+            succeeded,
+            finished,
+            stuck,
+            rewrites,
+            noted,
+            replies,
+        }
     }
 
     /// How many jobs the lane may hold once its pending exchange is answered.
@@ -71,11 +91,53 @@ impl LaneState {
         self.rewrites.push_back((slot, payload));
     }
 
+    /// The job counts as rewritten from now on, since its fate may follow before any answer.
+    pub fn note(&mut self, slot: Slot, mut note: Box<(Note, Reply)>) {
+        for change in &mut note.0.changes {
+            if let Change::Rewrite(own, payload) = change {
+                *own = slot;
+                self.slots.rewrite(slot, payload.clone());
+            }
+        }
+        if let Some(job) = self.slots.get_mut(slot) {
+            job.note = Some(note);
+            self.noted.push_back(slot);
+        }
+    }
+
+    /// Passes on the answers to the notes of the pending exchange.
+    pub fn answer(&mut self, answers: Vec<Noted>, time: Timestamp) {
+        self.replies
+            .drain(..)
+            .zip(answers)
+            .for_each(|(reply, answer)| _ = reply.send((answer, time)));
+    }
+
+    /// Takes about a page of notes. Those of jobs that have ended meanwhile are gone.
+    fn next_notes(&mut self) -> Vec<Note> {
+        let (mut notes, mut jobs, mut bytes) = (Vec::new(), 0, 0);
+        while jobs < PAGE_JOBS
+            && bytes < PAGE_BYTES
+            && let Some(slot) = self.noted.pop_front()
+        {
+            let Some(taken) = self.slots.get_mut(slot).and_then(|job| job.note.take()) else {
+                continue;
+            };
+            let (note, reply) = *taken;
+            let weight = note.weight();
+            (jobs, bytes) = (jobs + weight.0, bytes + weight.1);
+            notes.push(note);
+            self.replies.push(reply);
+        }
+        notes
+    }
+
     /// Whether the lane needs an exchange, even if there is nothing to fetch.
     pub fn has_news(&self) -> bool {
         !self.succeeded.is_empty()
             || !self.finished.is_empty()
             || !self.rewrites.is_empty()
+            || !self.noted.is_empty()
             || (self.in_doubt && self.exchanges > 0)
     }
 
@@ -114,6 +176,7 @@ impl LaneState {
         }
         let mut rewrites = std::iter::from_fn(|| self.rewrites.pop_front());
         next.rewrites = next_page(&mut rewrites, |(_, payload)| payload.len());
+        next.notes = self.next_notes();
 
         next.want = want(next.done.len() + next.fates.len());
         if !has_news && next.want == 0 {

@@ -32,7 +32,9 @@ pub(super) use shell::{RunnerHandle, serve};
 
 use super::app::{Gates, Plan};
 use crate::clock::Clock;
-use crate::store::{Exchange, Exchanged, Fate, Lane, Rest, Slot};
+use crate::run::Reply;
+use crate::store::{Exchange, Exchanged, Fate, Lane, Note, Rest, Slot};
+use crate::wire::{Payload, Victim};
 
 /// Numbers the queues that a process has served.
 type QueueId = usize;
@@ -53,8 +55,12 @@ pub(super) enum Event {
     Blocked(bool),
     /// The store may have lost data. Check that it still holds what the lanes hold.
     Reconcile,
+    /// A running job has something to write to its record.
+    Noted(Ticket, Box<(Note, Reply)>),
     /// Drop the running jobs with this jid, and bury them.
     Cancel(String),
+    /// The same for these jobs.
+    Abort(Victim),
     /// The shutdown deadline has passed. Drop all running jobs, and leave them in their slots.
     CutOff,
 }
@@ -117,8 +123,8 @@ pub(super) enum Exit {
     /// The job has no jid, and has not run. It starts again once the store has this payload, which
     /// has one, so that every run sees the same.
     Unnamed(Box<Bytes>),
-    /// The job has not run, since it belongs elsewhere in its queue.
-    Rerouted(Box<Fate>),
+    /// The job has not run, since it belongs elsewhere in its queue, or has been cancelled.
+    Skipped(Box<Fate>),
     /// The job's future was dropped.
     Interrupted,
     /// The job panicked where the executor can't catch it, such as in an error's `Drop`.
@@ -193,7 +199,18 @@ impl Runner {
                     self.shared.actions.push_back(Action::Reclaim(retired));
                 }
             }
-            Event::Cancel(jid) => self.change_all(|queue, shared| queue.cancel(&jid, shared)),
+            Event::Noted(ticket, note) => {
+                self.change(ticket.lane.queue, |queue, _| queue.on_note(ticket, note));
+            }
+            Event::Cancel(jid) => {
+                let has_jid = |job: &[u8]| {
+                    Payload::parse(job).is_ok_and(|it| it.jid().as_deref() == Some(&jid))
+                };
+                self.change_all(|queue, shared| queue.cancel(has_jid, shared));
+            }
+            Event::Abort(victim) => {
+                self.change_all(|queue, shared| queue.cancel(|job| victim.is(job), shared))
+            }
             Event::CutOff => self.change_all(QueueState::cut_off),
         }
     }

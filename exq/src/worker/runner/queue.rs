@@ -12,9 +12,9 @@ use super::room::GateClosed;
 use super::slots::Stage;
 use super::{Action, Exit, LaneId, Notice, QueueId, Shared, Ticket};
 use crate::Gate;
-use crate::run::{Problem, blame, fates};
-use crate::store::{Destination, Exchanged, Fate, Fetched, Lane, Slot, Tally};
-use crate::wire::{Payload, Timestamp};
+use crate::run::{Problem, Reply, blame, fates};
+use crate::store::{Destination, Exchanged, Fate, Fetched, Lane, Note, Slot, Tally};
+use crate::wire::{Payload, Timestamp, Victim};
 
 /// With two lanes, Redis works on one's exchange while the worker runs the other's jobs.
 const LANES: usize = 2;
@@ -193,9 +193,17 @@ impl QueueState {
         now: Instant,
         shared: &mut Shared,
     ) -> usize {
-        let Fetched { jobs, stuck, problem, time, is_rated, .. } = fetched;
+        let Fetched { jobs, stuck, problem, time, is_rated, answers, cancelled, .. } = fetched;
         shared.actions.extend(problem.map(|problem| self.log(Notice::Refused(problem))));
+        self.lanes[index].answer(answers, time);
         let changed = self.lanes[index].complete(jobs, &stuck);
+        for batch in cancelled.into_iter().map(Victim::Batch) {
+            for &slot in &changed.filled {
+                let job =
+                    self.lanes[index].slots.get_mut(slot).filter(|job| batch.is(&job.payload));
+                job.into_iter().for_each(|job| job.cancelled = true);
+            }
+        }
         for slot in changed.rewritten {
             self.start(index, slot, shared);
         }
@@ -265,9 +273,9 @@ impl QueueState {
             return self.lanes[index].rewrite(ticket.slot, (**named).clone());
         }
         let failed =
-            !matches!(exit, Exit::Done | Exit::Finished { failed: false, .. } | Exit::Rerouted(_));
+            !matches!(exit, Exit::Done | Exit::Finished { failed: false, .. } | Exit::Skipped(_));
         let news: fn(&dyn Gate) = match exit {
-            Exit::Rerouted(_) => |gate| gate.skipped(),
+            Exit::Skipped(_) => |gate| gate.skipped(),
             _ if failed => |gate| gate.failed(),
             _ => |gate| gate.succeeded(),
         };
@@ -278,19 +286,19 @@ impl QueueState {
         };
         let lane = &mut self.lanes[index];
         let Some(job) = lane.slots.get_mut(ticket.slot) else { return };
-        job.stage = Stage::Ended;
+        (job.stage, job.note) = (Stage::Ended, None);
         let tally = if failed { Tally::FAILED } else { Tally::PROCESSED };
         let (kind, reason) = match exit {
             Exit::Done => return lane.succeed(ticket.slot, Vec::new()),
             Exit::Finished { fate, .. } => return lane.finish(ticket.slot, *fate, tally),
-            Exit::Rerouted(mut fate) if !job.cancelled => {
+            Exit::Skipped(mut fate) if !job.cancelled => {
                 fate.effects.extend(job.refund(&self.name));
                 return lane.finish(ticket.slot, *fate, Tally::default());
             }
             _ if job.cancelled => ("Cancelled", "cancelled"),
             Exit::Panicked => ("Panic", "panicked after it had run"),
             Exit::Interrupted if self.is_cut_off => return job.stage = Stage::CutOff,
-            Exit::Interrupted | Exit::Unnamed(_) | Exit::Rerouted(_) => {
+            Exit::Interrupted | Exit::Unnamed(_) | Exit::Skipped(_) => {
                 let excused =
                     Payload::parse(&job.payload).map(|job| blame::excused(&job, &self.name));
                 let fate = excused.unwrap_or_else(|_| Fate::put_back(&self.name));
@@ -344,12 +352,18 @@ impl QueueState {
         self.lanes.iter_mut().for_each(|lane| lane.in_doubt = true);
     }
 
-    pub fn cancel(&mut self, jid: &str, shared: &mut Shared) {
-        let has_jid = |job: Payload<'_>| job.jid().as_deref() == Some(jid);
+    /// A note for a lane that has been fenced is dropped, which tells its job.
+    pub fn on_note(&mut self, ticket: Ticket, note: Box<(Note, Reply)>) {
+        if let Some(index) = self.index_of(ticket.lane) {
+            self.lanes[index].note(ticket.slot, note);
+        }
+    }
+
+    pub fn cancel(&mut self, is_meant: impl Fn(&[u8]) -> bool, shared: &mut Shared) {
         for index in 0..LANES {
             let lane = self.lane_id(index);
             for (slot, job) in self.lanes[index].slots.iter_mut() {
-                if Payload::parse(&job.payload).is_ok_and(has_jid) {
+                if is_meant(&job.payload) {
                     job.cancelled = true;
                     let abort = Action::Abort(Ticket { lane, slot });
                     shared.actions.extend((job.stage == Stage::Running).then_some(abort));

@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
+use tokio::runtime;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -19,7 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::launcher::{Launcher, launch};
 use super::task::Running;
 use super::{Action, Budget, Event, Exit, Notice, QueueId, Runner};
-use crate::store::{Backoff, Exchange, Exchanged, Lane, Rest, Slot, Watcher};
+use crate::run::{Holder, Reply};
+use crate::store::{Backoff, Exchange, Exchanged, Lane, Note, Rest, Slot, Watcher};
 use crate::wire::Payload;
 use crate::worker::app::Gates;
 use crate::worker::node::Node;
@@ -45,6 +47,21 @@ pub(super) enum Message {
     Event(Event),
     /// From the task with this key in [`Running`].
     Exited(usize, Exit),
+    Noted(usize, Box<(Note, Reply)>),
+}
+
+/// How a run's notes reach the runner.
+#[derive(Debug)]
+struct Courier(mpsc::UnboundedSender<Message>, runtime::Handle);
+
+impl Holder for Courier {
+    fn send(&self, key: usize, note: Note, reply: Reply) {
+        _ = self.0.send(Message::Noted(key, Box::new((note, reply))));
+    }
+
+    fn runtime(&self) -> &runtime::Handle {
+        &self.1
+    }
 }
 
 impl RunnerHandle {
@@ -52,6 +69,11 @@ impl RunnerHandle {
         let (messages, mailbox) = mpsc::unbounded_channel();
         let (held, launcher, running) = Default::default();
         (Self { messages, held, launcher, running }, Mailbox(mailbox))
+    }
+
+    /// Runs' own tasks go to the current runtime.
+    pub fn holder(&self) -> Arc<dyn Holder> {
+        Arc::new(Courier(self.messages.clone(), runtime::Handle::current()))
     }
 
     pub fn tell(&self, event: Event) {
@@ -191,6 +213,9 @@ impl Shell {
             Message::Exited(key, exit) => {
                 Some(Event::Exited(self.node.runner.running.lock().remove(key)?, exit))
             }
+            Message::Noted(key, note) => {
+                Some(Event::Noted(self.node.runner.running.lock().ticket(key)?, note))
+            }
         }
     }
 
@@ -299,7 +324,9 @@ async fn send(
         backoff.insist("fetch and record jobs", || node.store.exchange(&exchange)).await
     };
     let answer = Restarter::new("exchange").keep(deliver).await;
-    node.alarm.set_for(&exchange.fates);
+    if let Exchanged::Done(fetched) = &answer {
+        node.alarm.set_for(&exchange.fates, fetched.time);
+    }
     answer
 }
 

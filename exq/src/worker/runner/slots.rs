@@ -2,14 +2,17 @@
 
 use bytes::Bytes;
 
-use crate::store::{Effect, Slot, Start};
+use crate::run::Reply;
+use crate::store::{Effect, Note, Slot, Start};
 use crate::wire::{Route, Timestamp};
 
 pub(super) struct HeldJob {
     /// As the store has it.
     pub payload: Bytes,
-    /// The payload before it was rewritten, which a store that has rolled back may hold again.
-    as_fetched: Option<Bytes>,
+    /// The payloads before it was rewritten, any of which a store that has rolled back may hold again.
+    earlier: Vec<Bytes>,
+    /// What its run is waiting to write.
+    pub note: Option<Box<(Note, Reply)>>,
     pub stage: Stage,
     pub cancelled: bool,
     /// When its fetch was counted toward a rate, if it was.
@@ -24,7 +27,7 @@ impl HeldJob {
     }
 
     pub fn bytes(&self) -> usize {
-        self.payload.len() + self.as_fetched.as_ref().map_or(0, Bytes::len)
+        self.payload.len() + self.earlier.iter().map(Bytes::len).sum::<usize>()
     }
 }
 
@@ -66,15 +69,15 @@ impl Slots {
     }
 
     pub fn fill(&mut self, slot: Slot, payload: Bytes) {
-        let (as_fetched, cancelled, rated_at) = Default::default();
-        let job = HeldJob { payload, as_fetched, stage: Stage::Starting, cancelled, rated_at };
+        let (earlier, note, cancelled, rated_at) = Default::default();
+        let job = HeldJob { payload, earlier, note, stage: Stage::Starting, cancelled, rated_at };
         self.replace(slot, Some(job));
     }
 
     pub fn rewrite(&mut self, slot: Slot, payload: Bytes) {
-        if let Some(job) = self.replace(slot, None) {
-            let as_fetched = job.as_fetched.or(Some(job.payload));
-            self.replace(slot, Some(HeldJob { payload, as_fetched, ..job }));
+        if let Some(mut job) = self.replace(slot, None) {
+            job.earlier.push(std::mem::replace(&mut job.payload, payload));
+            self.replace(slot, Some(job));
         }
     }
 
@@ -110,13 +113,9 @@ impl Slots {
 
     /// The jobs, as [`Lanes::restore`](crate::store::Lanes::restore) takes them.
     pub fn to_restore(&self) -> Vec<(Slot, Bytes)> {
-        let forms = |(slot, job): (Slot, &HeldJob)| {
-            job.as_fetched
-                .clone()
-                .into_iter()
-                .chain([job.payload.clone()])
-                .map(move |it| (slot, it))
-        };
-        self.iter().flat_map(forms).collect()
+        let forms = self.iter().flat_map(|(slot, job)| {
+            job.earlier.iter().chain([&job.payload]).map(move |form| (slot, form.clone()))
+        });
+        forms.collect()
     }
 }

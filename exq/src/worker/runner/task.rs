@@ -64,6 +64,10 @@ impl Running {
             .for_each(|task| task.abort.abort());
     }
 
+    pub(super) fn ticket(&self, key: usize) -> Option<Ticket> {
+        self.0.get(key).map(|task| task.ticket)
+    }
+
     /// Forgets a task that has exited.
     pub(super) fn remove(&mut self, key: usize) -> Option<Ticket> {
         self.0.try_remove(key).map(|task| task.ticket)
@@ -82,7 +86,7 @@ impl Start {
     pub fn run(self, node: &Arc<Node>) -> impl Future {
         let Self { key, aborted, queue, payload } = self;
         let reporter =
-            Reporter { node, key, exit: Exit::Interrupted, activity: Activity::default() };
+            Reporter { node, key, exit: Exit::Interrupted, activity: Activity::new(key) };
         Abortable::new(reporter.run(queue, payload), aborted)
     }
 
@@ -109,7 +113,13 @@ impl Reporter<'_> {
                 let executor = &self.node.executor;
                 let found = executor.look_up(&job);
                 if let Some(fate) = executor.reroute(&queue, &found) {
-                    return self.exit = Exit::Rerouted(fate.into());
+                    return self.exit = Exit::Skipped(fate.into());
+                }
+                if found.needs_record(&payload)
+                    && let Some(fate) =
+                        Box::pin(executor.open(&queue, &payload, &found, &self.activity)).await
+                {
+                    return self.exit = Exit::Skipped(fate.into());
                 }
                 let (result, fate) = executor.run(&queue, &payload, found, &self.activity).await;
                 (fate, !matches!(result, Ok(Outcome::Done | Outcome::Snooze(_))))
@@ -134,6 +144,8 @@ impl Drop for Reporter<'_> {
     fn drop(&mut self) {
         let exit = std::mem::replace(&mut self.exit, Exit::Interrupted);
         let exit = if std::thread::panicking() { Exit::Panicked } else { exit };
+        // No note may follow the exit, since the key is then another run's.
+        self.activity.close_journal();
         let message = Message::Exited(self.key, exit);
         if self.activity.is_idle() {
             return self.node.runner.send(message);

@@ -113,8 +113,8 @@ impl Bench {
 }
 
 fn nothing_fetched() -> Fetched {
-    let (jobs, stuck, problem, time, is_rated) = Default::default();
-    Fetched { jobs, supply: Supply::Drained, stuck, problem, time, is_rated }
+    let (jobs, stuck, problem, time, is_rated, answers, cancelled) = Default::default();
+    Fetched { jobs, supply: Supply::Drained, stuck, problem, time, is_rated, answers, cancelled }
 }
 
 fn finished(fate: impl Into<Fate>, failed: bool) -> Exit {
@@ -372,7 +372,7 @@ fn a_job_that_is_rerouted_gives_back_its_start_and_is_not_counted() {
     let mut bench = Bench::serving(&[("q", 2)]);
     let jobs = vec![job("a").into()];
     bench.reply(Exchanged::Done(Fetched { jobs, is_rated: true, ..nothing_fetched() }));
-    bench.exit([Exit::Rerouted(Fate::put_back("q").into())]);
+    bench.exit([Exit::Skipped(Fate::put_back("q").into())]);
     let sent = bench.answer(&[], Supply::Drained);
     let start = Start { queue: "q".into(), partition: String::new(), time: Timestamp::default() };
     assert_eq!(sent.fates[0].1.effects, [Effect::Refund(start)]);

@@ -1,12 +1,13 @@
 //! Joins the producers' answers, the workers' journals and what Redis holds, job by job.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
 
 use crate::events::{DISOWNED, REJOINING};
+use crate::flows::ANY_FLOW;
 use crate::journal::{Ending, Entry, Time};
 use crate::producer::{Answer, Offer};
 use crate::remains::Remains;
@@ -36,6 +37,19 @@ pub struct History {
     pub remains: Remains,
     /// When the limited queue was surely paused.
     pub pauses: Vec<Range<Time>>,
+    pub flows: Flows,
+}
+
+/// The jobs with steps.
+#[derive(Default)]
+pub struct Flows {
+    pub runs: Vec<Run>,
+    /// What each piece of work was about, when it began, and whether its run is excused.
+    pub works: Vec<(String, Time, bool)>,
+    /// By what they are about.
+    pub facts: BTreeMap<String, Vec<(Time, String)>>,
+    /// How each of those that were accepted has ended.
+    pub statuses: Vec<(String, exq::JobStatus)>,
 }
 
 pub struct Worker {
@@ -71,10 +85,30 @@ impl History {
     pub fn new(offers: Vec<Offer>, boots: Vec<Boot>, remains: Remains) -> Result<Self> {
         let job = |offer| Job { offer, runs: Vec::new(), burials: Vec::new() };
         let mut jobs: Vec<_> = offers.into_iter().map(job).collect();
-        let mut workers = Vec::new();
+        let (mut workers, mut flows) = (Vec::new(), Flows::default());
         for (number, boot) in boots.into_iter().enumerate() {
-            for (id, run) in runs_of(number, &boot)? {
-                jobs.get_mut(id as usize).context("a job ran that nobody sent")?.runs.push(run);
+            let runs = runs_of(number, &boot)?;
+            for (time, entry) in &boot.entries {
+                match entry {
+                    Entry::Work { run, about } => {
+                        let (_, run) = runs.get(run).context("a step without a run")?;
+                        flows.works.push((about.clone(), *time, run.excused));
+                    }
+                    Entry::Fact { about, value } => {
+                        flows.facts.entry(about.clone()).or_default().push((*time, value.clone()))
+                    }
+                    _ => {}
+                }
+            }
+            for (id, run) in runs.into_values() {
+                match id {
+                    ANY_FLOW => flows.runs.push(run),
+                    id => jobs
+                        .get_mut(id as usize)
+                        .context("a job ran that nobody sent")?
+                        .runs
+                        .push(run),
+                }
             }
             let rejoins = boot.entries.iter().filter(|(_, entry)| entry.is_event(&[REJOINING]));
             let pulses = boot.entries.iter().filter(|(_, entry)| *entry == Entry::Pulse);
@@ -90,7 +124,7 @@ impl History {
             job.context("a job died that nobody sent")?.burials.push(dead.error_class.clone());
         }
         jobs.iter_mut().for_each(|job| job.runs.sort_by_key(|run| run.start));
-        Ok(Self { jobs, workers, remains, pauses: Vec::new() })
+        Ok(Self { jobs, workers, remains, pauses: Vec::new(), flows })
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {
@@ -103,7 +137,8 @@ impl History {
     }
 }
 
-fn runs_of(worker: usize, boot: &Boot) -> Result<Vec<(u64, Run)>> {
+/// By number, each with its job's id.
+fn runs_of(worker: usize, boot: &Boot) -> Result<HashMap<u64, (u64, Run)>> {
     // Each run has the pulses at which it started and ended.
     let (mut runs, mut deaths, mut pulse) = (HashMap::new(), Vec::new(), 0);
     let mut pulse_times = Vec::new();
@@ -124,7 +159,7 @@ fn runs_of(worker: usize, boot: &Boot) -> Result<Vec<(u64, Run)>> {
                 pulse += 1;
                 pulse_times.push(time);
             }
-            Entry::Usage(_) => {}
+            Entry::Usage(_) | Entry::Work { .. } | Entry::Fact { .. } => {}
             Entry::Log { .. } => deaths.extend(entry.is_event(&DISOWNED).then_some(pulse)),
         }
     }
@@ -135,7 +170,7 @@ fn runs_of(worker: usize, boot: &Boot) -> Result<Vec<(u64, Run)>> {
         let exposed = first.saturating_sub(ALLOWANCE)..=last.saturating_add(ALLOWANCE);
         (job, Run { excused: deaths.iter().any(|death| exposed.contains(death)), ..run })
     };
-    Ok(runs.into_values().map(judge).collect())
+    Ok(runs.into_iter().map(|(number, run)| (number, judge(run))).collect())
 }
 
 impl Job {

@@ -19,6 +19,7 @@ const EXPIRING: &[&str] = &[
     "stat:failed:",
     "stat:processed_rt:",
     "stat:failed_rt:",
+    "xq:job:",
     "xq:promoter",
     "xq:receipt:",
     "xq:starts:",
@@ -48,7 +49,7 @@ fn may_stay(Key { name, expires, fields }: &Key) -> bool {
 
 /// Each result is counted once, however often it is sent.
 pub fn miscounted(history: &History) -> Vec<String> {
-    let ended = || history.runs().filter(|run| run.end.is_some());
+    let ended = || history.runs().chain(&history.flows.runs).filter(|run| run.end.is_some());
     let possible = ended().filter(|run| !run.excused).count()..=ended().count();
     let counted = history.remains.processed;
     let describe = || format!("exq counted {counted} runs, and the journals allow {possible:?}");

@@ -1,6 +1,7 @@
 //! Holds the record of a run to exq's promise. No I/O.
 
 mod batches;
+mod flows;
 mod history;
 mod jobs;
 mod leftovers;
@@ -37,6 +38,9 @@ const RULES: &[(&str, Rule)] = &[
     ("callback missed", batches::missed),
     ("callback unearned", batches::unearned),
     ("callback early", batches::early),
+    ("saved step repeated", flows::step_repeated),
+    ("replay differs", flows::replay_differs),
+    ("flow unfinished", flows::unfinished),
     ("tick repeated", ticks::repeated),
     ("tick mistimed", ticks::mistimed),
     ("tick missing", ticks::missing),

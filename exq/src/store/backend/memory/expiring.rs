@@ -44,6 +44,31 @@ impl<K: Clone + Hash + Ord, V> Expiring<K, V> {
         self.entries.insert(key, (expiry, value));
     }
 
+    pub fn set_expiry<Q: Hash + Eq + ToOwned<Owned = K> + ?Sized>(
+        &mut self,
+        key: &Q,
+        expiry: Timestamp,
+    ) where
+        K: Borrow<Q>,
+    {
+        if let Some((own, _)) = self.entries.get_mut(key).filter(|(own, _)| *own != expiry) {
+            self.by_expiry.remove(&(std::mem::replace(own, expiry), key.to_owned()));
+            self.by_expiry.insert((expiry, key.to_owned()));
+        }
+    }
+
+    /// `expiry` is for a new entry.
+    pub fn get_or_default(&mut self, key: K, expiry: Timestamp) -> &mut V
+    where
+        V: Default,
+    {
+        let new = |key: &K| {
+            self.by_expiry.insert((expiry, key.clone()));
+            (expiry, V::default())
+        };
+        &mut self.entries.entry(key).or_insert_with_key(new).1
+    }
+
     pub fn remove<Q: Hash + Eq + ?Sized>(&mut self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,

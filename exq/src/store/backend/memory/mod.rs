@@ -29,6 +29,7 @@ use crate::store::limits::memory::Limits;
 use crate::store::orphans::memory::OrphanedLane;
 use crate::store::owners::memory::{OwnerRecord, ProcessRecord};
 use crate::store::queue::memory::Lists;
+use crate::store::records::memory::RecordBook;
 use crate::store::reports::counters::Counters;
 use crate::store::retention::{Evicted, Retention};
 use crate::store::timed::Claim;
@@ -40,7 +41,7 @@ pub(crate) struct MemoryStore {
     clock: Clock,
 }
 
-/// Every job is in exactly one of `queues`, `scheduled`, `retries`, `dead`, `lanes` and `orphans`.
+/// Every job is in exactly one of `queues`, `scheduled`, `retries`, `resting`, `dead`, `lanes` and `orphans`.
 #[derive(Clone, Default)]
 pub(crate) struct State {
     /// The time of the step under way.
@@ -53,7 +54,9 @@ pub(crate) struct State {
     pub queues: Lists,
     pub scheduled: SortedSet,
     pub retries: SortedSet,
+    pub resting: SortedSet,
     pub dead: SortedSet,
+    pub records: RecordBook,
     /// Which scheduler promotes the due jobs.
     pub claim: Option<Claim>,
     /// The jid that holds each token.
@@ -116,6 +119,7 @@ impl State {
         self.now = if was_set_back { clock } else { clock.max(earliest) };
 
         self.locks.purge(self.now);
+        self.records.purge(self.now);
         self.batches.purge(self.now);
         self.counters.purge(self.now);
         self.limits.purge(self.now);

@@ -30,11 +30,16 @@ impl Snapshot {
         self.0.queues.all().map(|backlog| backlog.sequences()).sum()
     }
 
+    /// The records of jobs that are neither dead nor gone.
+    pub fn live_records(&self) -> usize {
+        self.0.records.live()
+    }
+
     /// Every job that is not dead.
     pub fn unfinished_jobs(&self) -> usize {
-        let State { queues, scheduled, retries, lanes, orphans, .. } = &self.0;
+        let State { queues, scheduled, retries, resting, lanes, orphans, .. } = &self.0;
         let open = lanes.values().map(|lane| lane.slots.len());
         let held = open.chain(orphans.values().map(|lane| lane.slots.len()));
-        queues.len() + scheduled.len() + retries.len() + held.sum::<usize>()
+        queues.len() + scheduled.len() + retries.len() + resting.len() + held.sum::<usize>()
     }
 }

@@ -16,6 +16,9 @@ local keys = {
   orphans = prefix .. 'xq:orphans',
   blame = prefix .. 'xq:blame',
   batches = prefix .. 'xq:batches',
+  cancelled = prefix .. 'xq:cancelled',
+  resting = prefix .. 'xq:resting',
+  withdrawals = prefix .. 'xq:withdrawals',
 }
 
 function keys.queue(queue) return prefix .. 'queue:' .. queue end
@@ -28,6 +31,10 @@ function keys.lanes(queue) return prefix .. 'xq:lanes:' .. queue end
 function keys.rules(queue) return prefix .. 'xq:rules:' .. queue end
 function keys.starts(queue) return prefix .. 'xq:starts:' .. queue end
 function keys.line(queue) return prefix .. 'xq:turns:' .. queue end
+
+-- What a job with a record has. `part` is `job`, `journal`, `events` or `checkpoint` with the record's id,
+-- `children` with the name of a brood, or `jid` with a jid.
+function keys.of_job(part, name) return prefix .. 'xq:' .. part .. ':' .. name end
 
 -- The sets that routed jobs have in place of `schedule`, `retry` and `dead`, and `held`.
 function keys.routed(set) return prefix .. 'xq:routed:' .. set end

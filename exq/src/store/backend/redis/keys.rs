@@ -59,6 +59,14 @@ impl Keys {
         self.named("xq:schedule:", name)
     }
 
+    pub fn record(&self, id: &str) -> String {
+        self.named("xq:job:", id)
+    }
+
+    pub fn checkpoint(&self, id: &str) -> String {
+        self.named("xq:checkpoint:", id)
+    }
+
     pub fn owners(&self) -> String {
         self.named("xq:owners", "")
     }

@@ -13,7 +13,7 @@ use proptest::collection::vec;
 use proptest::prop_assert_eq;
 use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 
-use super::support::{Subject, far};
+use super::support::{Subject, expire_keys, far};
 use crate::clock::Clock;
 use operation::{Operation, operations};
 use player::Player;
@@ -25,12 +25,6 @@ const MOST_OPERATIONS: usize = 150;
 /// an instant that is exactly at the end of a period. Every wait is whole seconds, each operation
 /// takes this long, and no period's fraction of a second is a multiple of it.
 const TICK: Duration = Duration::from_millis(3);
-
-/// Deletes the keys whose time has come. See `clock.lib.lua`.
-const EXPIRE: &str = "for _, key in ipairs(redis.call('KEYS', '*')) do
-  local expiry = redis.call('PEXPIRETIME', key)
-  if expiry > 0 and expiry <= tonumber(ARGV[1]) then redis.call('DEL', key) end
-end";
 
 #[test]
 fn random_operations_agree_on_both_stores_and_conserve_jobs() {
@@ -62,8 +56,7 @@ async fn compare(redis: &Arc<Redis>, operations: &[Operation]) -> TestCaseResult
     for operation in Operation::opening().iter().chain(operations).chain([&Operation::Census]) {
         let wait = if let Operation::Wait(seconds) = operation { *seconds } else { 0 };
         millis.fetch_add(wait * 1000 + TICK.as_millis() as u64, Relaxed);
-        let now = clock.now().since(Default::default()).as_millis();
-        redis::cmd("EVAL").arg(EXPIRE).arg(0).arg(now).exec(&mut connection).unwrap();
+        expire_keys(&mut connection, clock.now());
 
         let answers = (in_memory.play(operation).await, on_redis.play(operation).await);
         prop_assert_eq!(answers.0, answers.1, "memory and Redis differ at {:?}", operation);

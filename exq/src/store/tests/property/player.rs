@@ -91,10 +91,12 @@ impl Player {
                 format!("{:?}", describe(&self.page.1))
             }
             Operation::Look { scheduler, skips, longest_wait } => {
-                let sets = [(Place::Scheduled, skips[0]), (Place::Retry, skips[1])];
+                let sets =
+                    [(Place::Scheduled, skips[0]), (Place::Retry, skips[1]), (Place::Resting, 0)];
                 let look = Look { sets, ..Look::new(scheduler, *longest_wait) };
                 match store.due(&look).await.unwrap() {
                     DueJobs::Wait(wait) => millis(wait).to_string(),
+                    DueJobs::Withdrawals => "withdrawals".into(),
                     DueJobs::Page(set, page) => format!("{set:?} {:?}", describe(&page)),
                 }
             }
@@ -190,7 +192,13 @@ impl Player {
                     ticket,
                     holds,
                 });
-                Route { partition: (*partition).into(), priority: *priority, sequence }.opening()
+                Route {
+                    partition: (*partition).into(),
+                    priority: *priority,
+                    sequence,
+                    record: None,
+                }
+                .opening()
             });
             let payload = opening.unwrap_or_default() + &jid;
             NewJob { queue: (*queue).into(), due: *due, lock, payload, ..job(jid) }

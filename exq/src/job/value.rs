@@ -1,0 +1,128 @@
+//! The values that jobs store: results, steps' values, events and checkpoints.
+
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use super::args::encode_json;
+use super::{Failure, Job, Outcome};
+use crate::BoxError;
+
+/// The most bytes in a value's JSON.
+const VALUE_BYTES: usize = 1 << 20;
+
+/// What a result, a step's value, an event or a checkpoint can be: anything that serde can write as
+/// JSON and read back. Its JSON may have 1 MiB.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be a job's value, which is stored as JSON",
+    label = "needs `Serialize + DeserializeOwned + Send`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to the type, or give an id instead"
+)]
+pub trait JobValue: Serialize + DeserializeOwned + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Serialize + DeserializeOwned + Send + 'static> JobValue for T {}
+
+/// A job whose attribute has `keep_result`, and which can therefore be [tracked](crate::track).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` keeps no result, so it can't be tracked",
+    label = "needs `keep_result`",
+    note = "say for how long its result is kept, as in `#[exq::job(keep_result = \"1h\")]`"
+)]
+pub trait KeepsResult: Job {}
+
+/// The error is a clause that says what is wrong with "it".
+pub(crate) fn encode_value(value: &impl Serialize) -> Result<Box<RawValue>, String> {
+    let unwritable = |cause: String| format!("it can't be stored as JSON: {cause}");
+    let json = encode_json(value, VALUE_BYTES).map_err(unwritable)?;
+    let json = json.ok_or("it is larger than 1 MiB; store the data elsewhere, and give its id")?;
+    RawValue::from_string(json).map_err(|cause| unwritable(cause.to_string()))
+}
+
+/// The error is a clause about "it" too. It doesn't quote the value, which may be private.
+pub(crate) fn decode_value<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(json).map_err(|cause| {
+        let (wanted, column) = (std::any::type_name::<T>(), cause.column());
+        format!("it can't be read as `{wanted}`, at column {column} of its JSON")
+    })
+}
+
+/// Tells whether a type is a `Result` under any alias: an inherent constant hides a trait's.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Shape<T>(PhantomData<T>);
+
+#[doc(hidden)]
+impl<T, E> Shape<Result<T, E>> {
+    pub const IS_RESULT: bool = true;
+}
+
+#[doc(hidden)]
+pub trait NotResult {
+    const IS_RESULT: bool = false;
+}
+
+impl<T> NotResult for Shape<T> {}
+
+/// What the function of a job with `keep_result` returns.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "a job can't return `{Self}`",
+    label = "not a job's result",
+    note = "the error must convert into `Box<dyn Error + Send + Sync>`"
+)]
+pub trait Returns<const IS_RESULT: bool> {
+    type Ok;
+
+    fn into_result(self) -> Result<Self::Ok, Failure>;
+}
+
+impl<T> Returns<false> for T {
+    type Ok = T;
+
+    fn into_result(self) -> Result<T, Failure> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T, E: Into<BoxError>> Returns<true> for Result<T, E> {
+    type Ok = T;
+
+    fn into_result(self) -> Result<T, Failure> {
+        self.map_err(Failure::of)
+    }
+}
+
+/// What such a function gives when it doesn't fail.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` can't be a job's result, which is stored as JSON",
+    label = "needs `Serialize + DeserializeOwned + Send`",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to the type, or return an id instead"
+)]
+pub trait Returned {
+    type Value: JobValue;
+
+    fn into_value(self) -> Result<Self::Value, Outcome>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: JobValue> Returned for T {
+    type Value = T;
+
+    fn into_value(self) -> Result<T, Outcome> {
+        Ok(self)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Returned for Outcome {
+    type Value = ();
+
+    fn into_value(self) -> Result<(), Self> {
+        Err(self)
+    }
+}
