@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use crate::child::output;
 use crate::report::Row;
 use crate::scenarios::Scenario;
-use crate::subjects::{Kind, Subject};
+use crate::subjects::{DBOS, Kind, Subject};
 use crate::{ROOT, chart};
 
 /// The hardware, the versions and the options of a run.
@@ -41,7 +41,7 @@ fn version(subject: &Subject) -> Result<Option<String>> {
         Kind::Loop | Kind::Released => None,
         Kind::Exq | Kind::Crate => Some(format!("{} {}", subject.name, locked(subject.name)?)),
         Kind::Node => {
-            let name = subject.name;
+            let name = if subject.name == DBOS.name { "@dbos-inc/dbos-sdk" } else { subject.name };
             let script = format!(
                 "`{name} ${{require('./node_modules/{name}/package.json').version}} on Node.js ${{process.versions.node}}`"
             );

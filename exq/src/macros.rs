@@ -64,6 +64,8 @@
 /// A job returns `()`, an [`Outcome`](crate::Outcome), or a `Result` of either whose error converts
 /// into a [`BoxError`](crate::BoxError), as those of anyhow, eyre and thiserror do. An error, a
 /// panic or a timeout is retried, and the job goes to the dead set when it has no retries left.
+/// A [`JobError`](crate::JobError) chooses otherwise. With `keep_result`, a job returns any
+/// [`JobValue`](crate::JobValue), or a `Result` of one.
 ///
 /// ```
 /// use std::time::Duration;
@@ -111,9 +113,14 @@
 /// | `max_retries = 5` | the `max_retries` setting | How many runs may follow the first. |
 /// | `backoff = path` | n⁴ + 15 seconds + jitter, after n retries | A `fn(u32) -> Duration`, from the number of the attempt that failed (1 for the first) to the delay before the next. |
 /// | `timeout = "30s"` | none | Fails a run that takes longer. An async job is stopped at its next `.await`. |
+/// | `keep_result = "1h"` | none | Lets the job return a value, which [`track`](crate::track) gives until this long after the job has ended. |
 /// | `unique_for = "10m"` | not unique | Refuses duplicates, at most until this long after the job is due. |
 /// | `unique_until = "start"` | `"success"` | When duplicates are accepted again: `"success"`, `"start"` or `"expiry"`. See [`UniqueUntil`](crate::UniqueUntil). |
 /// | `unique_by = [user_id]` | every argument | The arguments that make two jobs duplicates. |
+/// | `partition_by = [tenant]` | none | The arguments that name the job's [partition](crate::Enqueue::partition). |
+/// | `ordered_by = [account]` | none | The arguments that name its [sequence](crate::Enqueue::ordered_by). |
+/// | `hold_when_dead = true` | `false` | If the job dies, its sequence waits until an operator retries or deletes it. |
+/// | `priority = "high"` | `"normal"` | Its [`Priority`](crate::Priority) within its partition. |
 /// | `cron = "0 9 * * MON-FRI"` | none | Enqueues the job at these times, once for the whole fleet. Each argument must be an `Option` or `#[default]`. See [`Schedule`](crate::Schedule). |
 /// | `timezone = "Europe/Paris"` | `"UTC"` | The IANA zone in which `cron` is read. |
 /// | `crate = my_exq` | `::exq` | The path to exq, if it is renamed or re-exported. |

@@ -37,6 +37,10 @@ mod limits {}
 mod tenants {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/steps.md")]
+mod steps {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/settings.md")]
 mod settings {}
 

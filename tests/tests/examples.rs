@@ -15,7 +15,7 @@ use exq_tests::workers::Program;
 /// itself, having printed one line for each text, in any order.
 macro_rules! examples {
     ($($name:ident: $lines:expr,)*) => {
-        const TESTED: &[&str] = &["axum", "dashboard", "prometheus", $(stringify!($name)),*];
+        const TESTED: &[&str] = &["axum", "dashboard", "pipeline", "prometheus", $(stringify!($name)),*];
 
         $(mod $name {
             #[test]
@@ -56,6 +56,11 @@ examples! {
         "published album 7",
         "4 of 4 jobs succeeded",
     ],
+    import: [
+        "attempt 1 starts at page 0", "imported page 0", "imported page 1",
+        "attempt 2 starts at page 2", "imported page 2", "imported page 3",
+        "400 rows in all",
+    ],
     cron: ["checked the stock in Lyon"],
     middleware: ["SendInvoice[1] failed: initech is suspended", "sent invoice 2 for acme"],
     snooze: ["is at 0%", "is at 50%", "fetched export 7, still on attempt 1"],
@@ -93,6 +98,35 @@ fn axum_runs_what_its_handler_enqueues_until_it_is_terminated() {
         assert!(server.wait().success());
     }
     assert_eq!(redis.query::<u64>(&["GET", "axum:stat:processed"]), 1);
+}
+
+#[test]
+fn pipeline_shows_its_progress_and_goes_on_in_another_process() {
+    let redis = Redis::start();
+    let start = || {
+        let server = example("pipeline").env("REDIS_URL", redis.url());
+        let server = server.env("LISTEN", "127.0.0.1:0").spawn();
+        let address = server.wait_for_line("listening on ").replace("listening on ", "");
+        (server, address)
+    };
+    let post = |address: &str, path: &str| {
+        exq_tests::http::send(address, &format!("POST {path} HTTP/1.0\r\n\r\n"))
+    };
+
+    let (first, address) = start();
+    let run = format!("/runs/{}", post(&address, "/videos/7").1);
+    let status = || exq_tests::http::get(&address, &run).1;
+    exq_harness::eventually("the wait for approval", || status() == "resting, 2 of 3\n");
+    first.kill();
+
+    let (second, address) = start();
+    assert_eq!(post(&address, &format!("{run}/approve")).0, 200);
+    let result = exq_tests::http::get(&address, &format!("{run}/result"));
+    assert_eq!(result, (200, "7-480p.mp4\n7-720p.mp4\n7-1080p.mp4\n".into()));
+    assert_eq!(post(&address, &format!("{run}/approve")).0, 409);
+    assert_eq!(post(&address, "/runs/nobody/approve").0, 404);
+    second.wait_for_line("told the customer");
+    assert!(!second.stdout().contains("probed"));
 }
 
 #[test]

@@ -72,7 +72,8 @@ impl CancelArgs {
         if !record.cancel().await? {
             return Err(format!("the job {jid:?} has ended, or has been cancelled already").into());
         }
-        cx.out.report(&json!({ "cancelled": 1 }), "Cancelled the job, with any children.")
+        cx.out
+            .report(&json!({ "told": 1, "cancelled": 1 }), "Cancelled the job, with any children.")
     }
 }
 

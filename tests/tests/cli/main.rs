@@ -7,6 +7,7 @@ mod partitions;
 mod processes;
 mod recovery;
 mod settings;
+mod steps;
 mod terminal;
 
 use exq_harness::{Process, Redis};

@@ -9,7 +9,7 @@ mod traces;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use exq::{App, Config, JobContext, JobResult, Outcome, Supervisor};
+use exq::{App, Child, Config, JobContext, JobResult, Outcome, Supervisor};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider};
@@ -31,6 +31,10 @@ async fn act(how: String, #[context] job: JobContext) -> JobResult<Outcome> {
         "fail" => return Err("never".into()),
         "discard" => return Ok(Outcome::discard("no use")),
         "snooze" => return Ok(Outcome::Snooze(Duration::from_secs(3600))),
+        "call" => {
+            let (child, queue) = (Act { how: "succeed".into() }, job.queue().to_owned());
+            job.call("child", Child::new(child, |it| it.queue(queue))).await?;
+        }
         "hang" => std::future::pending().await,
         _ => {}
     }

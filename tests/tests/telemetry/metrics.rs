@@ -46,6 +46,17 @@ async fn runs_are_counted_and_timed_by_outcome() {
 }
 
 #[tokio::test]
+async fn a_rest_is_an_outcome_of_its_own() {
+    let supervisor = serve("rested").await;
+    supervisor.subscribe("rested", 1).unwrap();
+    supervisor.client().enqueue(Act { how: "call".into() }).queue("rested").await.unwrap();
+    let labels = r#"class="Act",queue="rested""#;
+    until(&format!(r#"exq_runs_total{{{labels},outcome="done"}}"#), 2.0).await;
+    until(&format!(r#"exq_runs_total{{{labels},outcome="resting"}}"#), 1.0).await;
+    until(&format!("exq_jobs_enqueued_total{{{labels}}}"), 2.0).await;
+}
+
+#[tokio::test]
 async fn a_run_that_is_cut_short_stops_counting_as_running() {
     let config = config("memory://").queues(["cut"]).shutdown_timeout(Duration::ZERO);
     let supervisor = App::new(config).start().await.unwrap();

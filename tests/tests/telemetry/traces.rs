@@ -63,6 +63,20 @@ async fn a_trace_runs_from_the_caller_through_every_attempt() {
 }
 
 #[tokio::test]
+async fn a_trace_runs_from_a_parent_to_its_child_and_back() {
+    let supervisor = serve("family").await;
+    supervisor.subscribe("family", 1).unwrap();
+    supervisor.client().enqueue(act("call")).queue("family").await.unwrap();
+
+    let [parent, child, resumed] = spans("process family").await;
+    let [sent, called] = spans("send family").await;
+    let id = |span: &SpanData| span.span_context.span_id();
+    assert_eq!([parent.parent_span_id, resumed.parent_span_id], [id(&sent); 2]);
+    assert_eq!([called.parent_span_id, child.parent_span_id], [id(&parent), id(&called)]);
+    assert_eq!(parent.status, Status::Unset);
+}
+
+#[tokio::test]
 async fn jobs_that_are_enqueued_together_share_one_send() {
     let supervisor = serve("together").await;
     let job = || supervisor.client().enqueue(act("succeed")).queue("together");

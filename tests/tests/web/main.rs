@@ -10,5 +10,6 @@ mod partitions;
 mod pauses;
 mod recovery;
 mod safety;
+mod steps;
 mod support;
 mod webdriver;

@@ -9,6 +9,7 @@ use super::workers::{MOST_CONNECTIONS, MOST_HELD, MOST_MEMORY, slots};
 use super::{Boot, Exit, History};
 use crate::batches::Callback;
 use crate::events::REJOINING;
+use crate::flows::ANY_FLOW;
 use crate::journal::Ending::{self, Discarded, Done, Failed, Snoozed};
 use crate::journal::{Entry, Time};
 use crate::producer::Answer::{self, Accepted, Conflict, Refused, Unconfirmed};
@@ -415,4 +416,35 @@ fn a_lone_job_waits_for_one_turn_of_a_flood() {
         (0..=ahead).fold(record.worker(Exit::Stopped), run).broken()
     };
     assert_eq!((behind(TURN as u64), behind(TURN as u64 + 1)), (vec![], vec!["unfair"]));
+}
+
+/// A worker whose run of a flow does a step's work at `work`, and then has this value for it.
+fn stepped(record: Record, work: u64, value: &str) -> Record {
+    record
+        .worker(Exit::Stopped)
+        .run(ANY_FLOW, 1, work, Done)
+        .entry(work + 1, Entry::Work { run: work, about: "step".into() })
+        .entry(work + 5, Entry::Fact { about: "step".into(), value: value.into() })
+}
+
+#[test]
+fn a_saved_step_does_not_run_again_and_has_one_value() {
+    let once = || stepped(Record::default(), 100, "1");
+    assert_eq!(once().broken(), NOTHING);
+    assert_eq!(stepped(once(), 102, "1").broken(), NOTHING);
+    assert_eq!(stepped(once(), 102, "2").broken(), ["replay differs"]);
+    assert_eq!(stepped(once(), 200, "1").broken(), ["saved step repeated"]);
+}
+
+#[test]
+fn no_flow_is_left_resting() {
+    let broken = |state| {
+        let mut history = History::new(Vec::new(), Vec::new(), Remains::default()).unwrap();
+        let mut status = exq::JobStatus::default();
+        status.state = state;
+        history.flows.statuses.push(("flow".into(), status));
+        Vec::from_iter(super::all(&history).iter().map(|violation| violation.rule))
+    };
+    assert_eq!(broken(exq::JobState::Succeeded), NOTHING);
+    assert_eq!(broken(exq::JobState::Resting), ["flow unfinished"]);
 }
