@@ -19,10 +19,10 @@ pub use crate::client::enqueue_job;
 pub use crate::cron::CronRegistration;
 pub use crate::job::{ArgsError, ArgsReader, ArgsWriter, Failure, Param, Spec, argument};
 use crate::job::{JobOutput, Kept};
-pub use crate::job::{NotResult, Returned, Returns, Shape};
+pub use crate::job::{OtherShape, Returns, Shape};
 pub use crate::run::{JobFuture, Perform, Registration, StateNeed};
 use crate::testing::{TestMode, set_mode};
-use crate::{App, BoxError, Config, JobContext};
+use crate::{App, BoxError, Config, Job, JobContext};
 
 /// Boxes one run of a job.
 pub fn job_future<T: JobOutput + 'static>(
@@ -48,12 +48,15 @@ pub fn blocking_job<T: JobOutput>(
 }
 
 /// Turns what the function of a job with `keep_result` has returned into its outcome, and keeps the value.
-pub fn keep<T: Returns<IS_RESULT, Ok: Returned>, const IS_RESULT: bool>(
+pub fn keep<J: Job, T, const IS_RESULT: bool, const IS_OUTCOME: bool>(
     context: &JobContext,
-) -> impl FnOnce(T) -> Kept + Send + use<T, IS_RESULT> {
+) -> impl FnOnce(T) -> Kept + Send + use<J, T, IS_RESULT, IS_OUTCOME>
+where
+    T: Returns<IS_RESULT, IS_OUTCOME, Value = J::Output>,
+{
     let context = context.clone();
     move |output| {
-        Kept(output.into_result().map(|returned| match returned.into_value() {
+        Kept(output.into_value().map(|returned| match returned {
             Ok(value) => crate::run::keep(&context, &value),
             Err(outcome) => outcome,
         }))

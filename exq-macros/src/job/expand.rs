@@ -129,12 +129,11 @@ fn impl_job(job: &Job) -> TokenStream {
         };
         quote!(#ident: #private::argument::<#ty>().#read?)
     });
-    let (output, keeps) = match is_result(job) {
-        Some(is_result) => {
+    let (output, keeps) = match shape(job) {
+        Some(shape) => {
             let (output, span) = (job.function.output(), job.function.output().span());
-            let ok = quote_spanned!(span=> <#output as #private::Returns<#is_result>>::Ok);
             let keeps = quote!(#[automatically_derived] impl #exq::KeepsResult for #ident {});
-            (quote_spanned!(span=> <#ok as #private::Returned>::Value), Some(keeps))
+            (quote_spanned!(span=> <#output as #private::Returns<#shape>>::Value), Some(keeps))
         }
         None => (quote!(()), None),
     };
@@ -166,15 +165,17 @@ fn impl_job(job: &Job) -> TokenStream {
     }
 }
 
-/// For a job with `keep_result`, a constant that says whether its function returns a `Result`.
-fn is_result(Job { exq, function, spec, .. }: &Job) -> Option<TokenStream> {
+/// For a job with `keep_result`, the constants that say whether its function returns a `Result`, and whether
+/// it returns an `Outcome`.
+fn shape(Job { exq, function, spec, .. }: &Job) -> Option<TokenStream> {
     let output = function.output();
+    let constants = [quote!(IS_RESULT), quote!(IS_OUTCOME)];
     spec.keep_result.as_ref().map(|_| {
-        quote!({
+        quote!(#({
             #[allow(unused_imports)]
-            use #exq::__private::NotResult as _;
-            #exq::__private::Shape::<#output>::IS_RESULT
-        })
+            use #exq::__private::OtherShape as _;
+            #exq::__private::Shape::<#output>::#constants
+        }),*)
     })
 }
 
@@ -235,8 +236,7 @@ fn impl_perform(job: &Job) -> TokenStream {
     let callee = &function.sig.ident;
     let call = quote_spanned!(callee.span()=> #callee(#(#values),*));
     let output = function.output();
-    let keep =
-        is_result(job).map(|is_result| quote!(#private::keep::<#output, #is_result>(#context)));
+    let keep = shape(job).map(|shape| quote!(#private::keep::<Self, #output, #shape>(#context)));
     let blocking = |call| quote!(move |#context| ::core::result::Result::Ok(#call));
     let run = match (function.sig.asyncness, keep) {
         (Some(_), None) => quote!(#private::job_future::<#output>(#call)),

@@ -20,8 +20,8 @@ pub use self::steer::JobError;
 pub(crate) use self::steer::{Course, Steer};
 pub use self::unique::UniqueUntil;
 pub(crate) use self::unique::unique_token;
-pub use self::value::{JobValue, KeepsResult, NotResult, Returned, Returns, Shape};
-pub(crate) use self::value::{decode_value, encode_value};
+pub(crate) use self::value::encode_value;
+pub use self::value::{JobValue, KeepsResult, OtherShape, Returns, Shape};
 
 /// A job with its arguments: the struct that `#[exq::job]` generates for a function.
 ///

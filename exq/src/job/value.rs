@@ -20,10 +20,29 @@ const VALUE_BYTES: usize = 1 << 20;
     label = "needs `Serialize + DeserializeOwned + Send`",
     note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to the type, or give an id instead"
 )]
-pub trait JobValue: Serialize + DeserializeOwned + Send + 'static {}
+pub trait JobValue: Sized + Send + 'static {
+    // With serde's traits as supertraits, a type that lacks them would get their messages instead.
+    #[doc(hidden)]
+    fn to_stored(&self) -> Result<Box<RawValue>, String>;
+
+    /// The error is a clause about "it". It doesn't quote the value, which may be private.
+    #[doc(hidden)]
+    fn from_stored(json: &[u8]) -> Result<Self, String>;
+}
 
 #[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned + Send + 'static> JobValue for T {}
+impl<T: Serialize + DeserializeOwned + Send + 'static> JobValue for T {
+    fn to_stored(&self) -> Result<Box<RawValue>, String> {
+        encode_value(self)
+    }
+
+    fn from_stored(json: &[u8]) -> Result<Self, String> {
+        serde_json::from_slice(json).map_err(|cause| {
+            let (wanted, column) = (std::any::type_name::<T>(), cause.column());
+            format!("it can't be read as `{wanted}`, at column {column} of its JSON")
+        })
+    }
+}
 
 /// A job whose attribute has `keep_result`, and which can therefore be [tracked](crate::track).
 #[diagnostic::on_unimplemented(
@@ -41,15 +60,7 @@ pub(crate) fn encode_value(value: &impl Serialize) -> Result<Box<RawValue>, Stri
     RawValue::from_string(json).map_err(|cause| unwritable(cause.to_string()))
 }
 
-/// The error is a clause about "it" too. It doesn't quote the value, which may be private.
-pub(crate) fn decode_value<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(json).map_err(|cause| {
-        let (wanted, column) = (std::any::type_name::<T>(), cause.column());
-        format!("it can't be read as `{wanted}`, at column {column} of its JSON")
-    })
-}
-
-/// Tells whether a type is a `Result` under any alias: an inherent constant hides a trait's.
+/// Tells whether a type is a `Result`, and of an `Outcome`, under any alias: an inherent constant hides a trait's.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct Shape<T>(PhantomData<T>);
@@ -60,69 +71,64 @@ impl<T, E> Shape<Result<T, E>> {
 }
 
 #[doc(hidden)]
-pub trait NotResult {
-    const IS_RESULT: bool = false;
+impl Shape<Outcome> {
+    pub const IS_OUTCOME: bool = true;
 }
 
-impl<T> NotResult for Shape<T> {}
+#[doc(hidden)]
+impl<E> Shape<Result<Outcome, E>> {
+    pub const IS_OUTCOME: bool = true;
+}
+
+#[doc(hidden)]
+pub trait OtherShape {
+    const IS_RESULT: bool = false;
+    const IS_OUTCOME: bool = false;
+}
+
+impl<T> OtherShape for Shape<T> {}
 
 /// What the function of a job with `keep_result` returns.
+///
+/// Only [`Job::Output`] asks that the value can be stored, so one that can't is a single error.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(
     message = "a job can't return `{Self}`",
     label = "not a job's result",
     note = "the error must convert into `Box<dyn Error + Send + Sync>`"
 )]
-pub trait Returns<const IS_RESULT: bool> {
-    type Ok;
+pub trait Returns<const IS_RESULT: bool, const IS_OUTCOME: bool> {
+    type Value;
 
-    fn into_result(self) -> Result<Self::Ok, Failure>;
+    /// Gives the value, or else the outcome that stands in its place.
+    fn into_value(self) -> Result<Result<Self::Value, Outcome>, Failure>;
 }
 
-impl<T> Returns<false> for T {
-    type Ok = T;
-
-    fn into_result(self) -> Result<T, Failure> {
-        Ok(self)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<T, E: Into<BoxError>> Returns<true> for Result<T, E> {
-    type Ok = T;
-
-    fn into_result(self) -> Result<T, Failure> {
-        self.map_err(Failure::of)
-    }
-}
-
-/// What such a function gives when it doesn't fail.
-#[doc(hidden)]
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` can't be a job's result, which is stored as JSON",
-    label = "needs `Serialize + DeserializeOwned + Send`",
-    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to the type, or return an id instead"
-)]
-pub trait Returned {
-    type Value: JobValue;
-
-    fn into_value(self) -> Result<Self::Value, Outcome>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: JobValue> Returned for T {
+impl<T> Returns<false, false> for T {
     type Value = T;
 
-    fn into_value(self) -> Result<T, Outcome> {
-        Ok(self)
+    fn into_value(self) -> Result<Result<T, Outcome>, Failure> {
+        Ok(Ok(self))
+    }
+}
+
+impl Returns<false, true> for Outcome {
+    type Value = ();
+
+    fn into_value(self) -> Result<Result<(), Self>, Failure> {
+        Ok(Err(self))
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl Returned for Outcome {
-    type Value = ();
+impl<T, E, const IS_OUTCOME: bool> Returns<true, IS_OUTCOME> for Result<T, E>
+where
+    T: Returns<false, IS_OUTCOME>,
+    E: Into<BoxError>,
+{
+    type Value = T::Value;
 
-    fn into_value(self) -> Result<(), Self> {
-        Err(self)
+    fn into_value(self) -> Result<Result<T::Value, Outcome>, Failure> {
+        self.map_err(Failure::of)?.into_value()
     }
 }

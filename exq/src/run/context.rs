@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::steps::{Halt, Journal, Seat};
 use super::{Activity, Environment, blocking};
-use crate::job::{Failure, encode_value};
+use crate::job::Failure;
 use crate::store::Adjustment;
 use crate::wire::{DEFAULT_QUEUE, Payload, Route, TICK_FIELD, Timestamp, new_jid};
 use crate::{Batch, Client, JobValue, Outcome};
@@ -348,7 +348,7 @@ pub fn state<T: Clone + Send + Sync + 'static>(context: &JobContext) -> Result<T
 
 /// Keeps the value that a job has returned, to be stored with its success.
 pub fn keep(context: &JobContext, value: &impl JobValue) -> Outcome {
-    match encode_value(value) {
+    match value.to_stored() {
         Ok(json) => {
             context.journal().set_result(Bytes::copy_from_slice(json.get().as_bytes()));
             Outcome::Done

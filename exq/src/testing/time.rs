@@ -21,7 +21,7 @@ const MOST_DETOURS: usize = 50_000;
 /// Only exq's clock moves: not `SystemTime`, nor Tokio's timers. Schedules fire in
 /// [`fire_ticks`](super::fire_ticks).
 ///
-/// ```
+/// ```standalone_crate
 /// use std::time::Duration;
 ///
 /// #[exq::job]

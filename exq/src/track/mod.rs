@@ -9,12 +9,12 @@ use std::marker::PhantomData;
 pub use record::Record;
 pub use status::{JobState, JobStatus, Progress};
 
-use crate::job::decode_value;
+use crate::JobValue;
 use crate::{Client, Error, KeepsResult, Result};
 
 /// Follows the job with this jid, through the [current](Client::current) client.
 ///
-/// ```
+/// ```standalone_crate
 /// #[exq::job(keep_result = "1h")]
 /// async fn add(a: u64, b: u64) -> u64 {
 ///     a + b
@@ -68,7 +68,7 @@ impl<J: KeepsResult> Tracked<J> {
     /// there is none, or its `keep_result` has passed. [`Error::InvalidInput`] if its value is not a
     /// `J::Output`.
     pub async fn result(&self) -> Result<J::Output> {
-        decode_value(&self.record.value().await?).map_err(|why| {
+        JobValue::from_stored(&self.record.value().await?).map_err(|why| {
             Error::input(format!("the result of job {} is not a {}'s: {why}", self.jid(), J::NAME))
         })
     }

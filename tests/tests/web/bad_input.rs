@@ -43,7 +43,7 @@ fn a_bad_form_changes_nothing() {
         ("change?set=dead&search=other", "delete=all", "no field “search”"),
         ("change?set=dead&q=+", "delete=all", "is blank"),
         ("change?set=dead&name=mail", "delete=all", "go only with"),
-        ("change?set=ded", "delete=all", "retries or dead"),
+        ("change?set=ded", "delete=all", "resting or dead"),
         ("busy", "", "must name either"),
     ] {
         site.send("POST", link, &[], form).is(400).says(sentence);

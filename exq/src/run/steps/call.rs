@@ -8,8 +8,9 @@ use super::StepError;
 use super::claim::Claim;
 use super::journal::State;
 use super::log::{ChildLog, ChildState, Kind, MOST_CHILDREN};
+use crate::JobValue;
 use crate::client::Submission;
-use crate::job::{decode_value, encode_args};
+use crate::job::encode_args;
 use crate::run::{Problem, Registry};
 use crate::store::{Brood, Change, NewJob, Stored, next_page};
 use crate::wire::{ANCESTRY_FIELD, JournalEntry, Report, Route, Spawned, Timestamp};
@@ -74,7 +75,8 @@ impl JobContext {
         let children: Vec<_> = children.collect();
         async move {
             let outcome = match given {
-                Some(json) => claim.decode(&json),
+                Some(json) => (claim.decode::<Vec<Box<RawValue>>>(&json))
+                    .and_then(|values| values.iter().map(|json| claim.decode(json)).collect()),
                 None => call(&mut claim, &context, children).await,
             };
             claim.settle(outcome)
@@ -258,7 +260,7 @@ async fn run_here<J: Job>(
         let reason = match result {
             Ok(Outcome::Done) => {
                 let json = context.journal().take_result().unwrap_or("null".into());
-                values.push(decode_value(&json).map_err(|why| claim.error(why))?);
+                values.push(JobValue::from_stored(&json).map_err(|why| claim.error(why))?);
                 continue;
             }
             Ok(Outcome::Snooze(_)) => "it snoozed".to_owned(),

@@ -11,7 +11,6 @@ use super::StepError;
 use super::journal::{Journal, State};
 use super::log::{Kind, MOST_STEPS};
 use super::rest::Waiting;
-use crate::job::{decode_value, encode_value};
 use crate::wire::{JournalEntry, Timestamp};
 use crate::{JobContext, JobValue};
 
@@ -171,12 +170,12 @@ impl Claim {
     /// A value as it is to be saved. One that a later run couldn't read is refused now.
     pub fn encode<T: JobValue>(&self, value: &T) -> Result<Box<RawValue>, StepError> {
         let refuse = |why: String| self.lasting(format!("its value is refused, since {why}"));
-        let json = encode_value(value).map_err(refuse)?;
-        decode_value::<T>(json.get().as_bytes()).map(|_| json).map_err(refuse)
+        let json = value.to_stored().map_err(refuse)?;
+        T::from_stored(json.get().as_bytes()).map(|_| json).map_err(refuse)
     }
 
     pub fn decode<T: JobValue>(&self, json: &RawValue) -> Result<T, StepError> {
-        decode_value(json.get().as_bytes()).map_err(|why| {
+        JobValue::from_stored(json.get().as_bytes()).map_err(|why| {
             self.error(format!(
                 "its saved value doesn't fit, since {why}; if the type has changed, give the step another name"
             ))

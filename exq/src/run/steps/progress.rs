@@ -3,7 +3,6 @@
 use bytes::Bytes;
 
 use super::StepError;
-use crate::job::{decode_value, encode_value};
 use crate::store::{Backoff, Change};
 use crate::wire::Route;
 use crate::{Error, JobContext, JobValue};
@@ -29,7 +28,7 @@ impl JobContext {
         let json = self.read_checkpoint().await.map_err(|error| StepError::new(NAME, error))?;
         let misfit =
             |why| StepError::new(NAME, format!("its saved value doesn't fit, since {why}"));
-        json.map(|json| decode_value(&json).map_err(misfit)).transpose()
+        json.map(|json| JobValue::from_stored(&json).map_err(misfit)).transpose()
     }
 
     async fn read_checkpoint(&self) -> Result<Option<Bytes>, Error> {
@@ -67,7 +66,7 @@ impl JobContext {
         &self,
         value: &T,
     ) -> impl Future<Output = Result<(), StepError>> + Send + use<T> {
-        let (journal, json) = (self.journal(), encode_value(value));
+        let (journal, json) = (self.journal(), value.to_stored());
         async move {
             let refuse =
                 |why| StepError::lasting(NAME, format!("its value is refused, since {why}"));

@@ -1,6 +1,7 @@
 //! Work that is done once.
 
 use std::collections::BTreeMap;
+use std::pin::Pin;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -39,20 +40,17 @@ impl JobContext {
     ///
     /// That of `work`; a name that is used twice; a step inside a step; a value or a journal past its
     /// limit; or a saved value that is not a `T`. While Redis is away, the step waits.
-    pub fn step<T, F>(
+    pub fn step<'a, T: JobValue>(
         &self,
         name: &str,
-        work: F,
-    ) -> impl Future<Output = Result<T, StepError>> + use<T, F>
-    where
-        T: JobValue,
-        F: Future<Output = JobResult<T>>,
-    {
+        work: impl Future<Output = JobResult<T>> + Send + 'a,
+    ) -> Pin<Box<dyn Future<Output = Result<T, StepError>> + Send + 'a>> {
         let (mut claim, given) = (Claim::new(self, name), self.given(name));
-        async move {
+        // Boxed, so that a value which can't be stored is reported once.
+        Box::pin(async move {
             let outcome = run(&mut claim, given, work).await;
             claim.settle(outcome)
-        }
+        })
     }
 
     /// For a unit test: gives the step, the call or the wait with this name its value, as if an earlier
