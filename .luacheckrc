@@ -11,7 +11,9 @@ for name in ([[
   on_demand place place_all take take_plain removals
   read_effects apply_effects read_fate read_slot_fates set_of apply apply_to_slots conclude_fates
   receipt_key earlier_reply with_receipt expect read_jobs store_jobs
-  take_lock release_lock read_backup
+  take_lock release_lock lock_millis mark_started take_or_defer pass_lock read_backup
+  take_or_replace successor_of start_successor withdraw_waiting requeue deliver NEVER
+  hold_outbox note_prepared read_guard
   expire_index note_member conclude_batch conclude_changed_batches
   keeps_dead_jobs batch_kept_for trim_dead
   read_overdraft overdraw repay repay_slots

@@ -1,4 +1,4 @@
-//! Three uses of unique jobs, one for each value of `unique_until`.
+//! Three uses of unique jobs, by when they stop refusing their duplicates.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ async fn charge(order: u64) {
     println!("charged order {order}");
 }
 
-/// Debounce: edits share a job until it starts. An edit after that gets a job of its own.
+/// Sharing: edits share a job until it starts. An edit after that gets a job of its own.
 #[exq::job(unique_for = "10m", unique_until = "start")]
 async fn reindex(document: u64) {
     println!("reindexed document {document}");

@@ -3,6 +3,8 @@
 mod build_cost;
 mod chart;
 mod child;
+#[cfg(feature = "current")]
+mod intake;
 mod measure;
 mod page;
 mod proxy;

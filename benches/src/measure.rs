@@ -42,6 +42,8 @@ pub fn run(case: &Case, scale: f64) -> Result<Figures> {
         Method::Throttled => trial()?.throttled(jobs, THROTTLED_WINDOW.mul_f64(scale)),
         Method::Idle => trial()?.idle(IDLE_WINDOW.mul_f64(scale)),
         Method::Hold => trial()?.hold(jobs),
+        #[cfg(feature = "current")]
+        Method::Here(measure) => measure((case.jobs as f64 * scale).ceil() as u64, scale),
         Method::Build => build_cost::measure(case.subject, scale),
     }
 }

@@ -135,7 +135,8 @@ pub enum Error {
     },
 
     /// Storing a batch's members failed part of the way. The stored members will run. Unless a
-    /// running member was adding them, the batch never ends, and no callback fires.
+    /// running member was adding them, the batch doesn't end, and no callback fires, until it is made again
+    /// with the same [`id`](crate::NewBatch::id).
     ///
     /// If the cause is [`Unconfirmed`](Self::Unconfirmed), one more step may have been stored,
     /// which may have completed the batch. The batch's status shows whether it did.
@@ -228,6 +229,16 @@ pub enum Error {
     #[error("the workers have been shut down")]
     Stopped,
 
+    /// PostgreSQL failed a statement on the outbox.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Outbox {
+        /// What failed, and the way out where there is one.
+        problem: String,
+        /// The `sqlx::Error`.
+        source: Arc<dyn std::error::Error + Send + Sync>,
+    },
+
     /// A task that was added with `App::service` failed, or the dashboard's server did.
     #[error("a service failed: {source}")]
     #[non_exhaustive]
@@ -245,8 +256,10 @@ pub enum Ending {
     Dead,
     /// It was cancelled.
     Cancelled,
-    /// An operator deleted it.
+    /// An operator deleted it, or it was [withdrawn](crate::Client::withdraw).
     Deleted,
+    /// A later call has [replaced](crate::Enqueue::replace) or debounced it.
+    Superseded,
     /// It is a child that was never enqueued, because an equal unique job or a live job with its jid was.
     Duplicate,
 }
@@ -259,6 +272,7 @@ impl Ending {
             (Self::Dead, None) => "is dead".to_owned(),
             (Self::Cancelled, _) => "was cancelled".to_owned(),
             (Self::Deleted, _) => "was deleted".to_owned(),
+            (Self::Superseded, _) => "was replaced by a later job".to_owned(),
             (Self::Duplicate, holder) => {
                 format!("was refused as a duplicate of {}", holder.unwrap_or("another job"))
             }

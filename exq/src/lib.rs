@@ -21,6 +21,8 @@
 //! |---|---|
 //! | Define a job | [`#[exq::job]`](macro@job), [`JobContext`], [`Outcome`] |
 //! | Enqueue | [`Enqueue`], [`enqueue_all`], [`batch()`], [`Client`], [`init`] |
+//! | Enqueue with a transaction | [`Prepared`], and `outbox` for PostgreSQL |
+//! | Move or take back a waiting job | [`Enqueue::replace`], [`Client::withdraw`] |
 //! | Get a result, or work in durable steps | [`track`], [`JobContext::step`], [`JobContext::call`], [`JobError`] |
 //! | Run workers | [`#[exq::main]`](macro@main), [`App`], [`Config`], [`Middleware`] |
 //! | Repeat or restrain jobs | [`Schedule`], [`Limit`], [`Gate`] |
@@ -33,6 +35,7 @@
 //! | `cli` (default) | Flags and subcommands for every `#[exq::main]` program, and the `exq` binary |
 //! | `web` | The dashboard |
 //! | `metrics` | Counters, histograms and gauges, through the `metrics` facade |
+//! | `postgres` | The `outbox`: jobs that are enqueued when a transaction commits, on sqlx |
 //! | `opentelemetry` | The trace context, carried from an enqueue to its runs |
 
 #![warn(missing_docs, missing_debug_implementations)]
@@ -58,6 +61,9 @@ mod track;
 pub mod api;
 
 mod worker;
+
+#[cfg(feature = "postgres")]
+pub mod outbox;
 
 #[cfg(any(feature = "cli", feature = "web"))]
 mod arguments;
@@ -91,8 +97,8 @@ pub mod __private;
 
 pub use api::Api;
 pub use client::{
-    Batch, BatchState, BatchStatus, Child, Client, Enqueue, Enqueued, IntoChild, NewBatch,
-    Outgoing, batch, enqueue_all, init,
+    Batch, BatchState, BatchStatus, Child, Client, Enqueue, EnqueueAll, Enqueued, IntoChild,
+    NewBatch, Outgoing, Prepared, batch, enqueue_all, init,
 };
 pub use config::{
     Concurrency, Config, Credentials, LogFormat, Mode, Pool, QueueConfig, UniqueTokens,
@@ -104,5 +110,5 @@ pub use limit::Limit;
 pub use macros::{job, main, test};
 pub use run::{JobContext, Middleware, Pipeline, StepError, Work, Worked};
 pub use track::{JobState, JobStatus, Progress, Tracked, track};
-pub use wire::Priority;
+pub use wire::{Death, Priority};
 pub use worker::{App, Gate, Handle, Health, HealthReason, Stop, Supervisor};

@@ -115,8 +115,11 @@
 /// | `timeout = "30s"` | none | Fails a run that takes longer. An async job is stopped at its next `.await`. |
 /// | `keep_result = "1h"` | none | Lets the job return a value, which [`track`](crate::track) gives until this long after the job has ended. |
 /// | `unique_for = "10m"` | not unique | Refuses duplicates, at most until this long after the job is due. |
-/// | `unique_until = "start"` | `"success"` | When duplicates are accepted again: `"success"`, `"start"` or `"expiry"`. See [`UniqueUntil`](crate::UniqueUntil). |
+/// | `unique_until = "start"` | `"success"` | When duplicates are accepted again: `"success"`, `"start"`, `"expiry"` or `"serial"`. See [`UniqueUntil`](crate::UniqueUntil). |
 /// | `unique_by = [user_id]` | every argument | The arguments that make two jobs duplicates. |
+/// | `debounce = "5s"` | none | Runs once duplicates have stopped coming for this long, with the last one's arguments. One that comes during a run gets a run after it. |
+/// | `debounce_max = "1m"` | none | Runs at the latest this long after the first of those. |
+/// | `on_dead = MarkFailed` | none | A job with the same arguments, enqueued when this one [dies](crate::JobContext::death). |
 /// | `partition_by = [tenant]` | none | The arguments that name the job's [partition](crate::Enqueue::partition). |
 /// | `ordered_by = [account]` | none | The arguments that name its [sequence](crate::Enqueue::ordered_by). |
 /// | `hold_when_dead = true` | `false` | If the job dies, its sequence waits until an operator retries or deletes it. |

@@ -151,14 +151,31 @@ pub const fn name(name: &'static str) -> &'static str {
     name
 }
 
-/// The same for `timeout`, `unique_for` and `keep_result`.
+/// The same for an option that is a duration.
 #[track_caller]
 pub const fn period(period: Duration) -> Duration {
-    assert!(
-        !period.is_zero(),
-        "`timeout`, `unique_for` and `keep_result` take a duration above zero"
-    );
+    assert!(!period.is_zero(), "this option takes a duration above zero");
     period
+}
+
+/// The same for `debounce_max`.
+#[track_caller]
+pub const fn debounce_max(max: Duration, quiet: Duration) -> Duration {
+    assert!(max.as_nanos() >= quiet.as_nanos(), "`debounce_max` is shorter than `debounce`");
+    max
+}
+
+// Not an associated type of `Job`, which couldn't name a private type for a public job.
+#[diagnostic::on_unimplemented(
+    message = "`on_dead` needs a job that takes the arguments `{Arguments}`, and `{Self}` is not one",
+    label = "is enqueued with this job's arguments",
+    note = "give both functions the same types in the same order; `#[state]` and `#[context]` don't count"
+)]
+pub trait Takes<Arguments>: crate::Job {}
+
+/// The value of the `on_dead` option. It is a function, so that two jobs can name each other.
+pub fn on_dead<Hook: Takes<Arguments>, Arguments>() -> &'static Spec {
+    Hook::SPEC
 }
 
 /// Gives the `backoff` option its type, under a name that explains a mismatch.

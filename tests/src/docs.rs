@@ -44,6 +44,10 @@ mod steps {}
 #[doc = include_str!("../../docs/settings.md")]
 mod settings {}
 
+#[cfg(all(doctest, feature = "postgres"))]
+#[doc = include_str!("../../docs/outbox.md")]
+mod outbox {}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/peers.md")]
 mod peers {}

@@ -15,7 +15,7 @@ use exq_tests::workers::Program;
 /// itself, having printed one line for each text, in any order.
 macro_rules! examples {
     ($($name:ident: $lines:expr,)*) => {
-        const TESTED: &[&str] = &["axum", "dashboard", "pipeline", "prometheus", $(stringify!($name)),*];
+        const TESTED: &[&str] = &["axum", "checkout", "dashboard", "pipeline", "prometheus", $(stringify!($name)),*];
 
         $(mod $name {
             #[test]
@@ -61,6 +61,7 @@ examples! {
         "attempt 2 starts at page 2", "imported page 2", "imported page 3",
         "400 rows in all",
     ],
+    debounce: ["called off the reminder", "indexed version 5 of document 3"],
     cron: ["checked the stock in Lyon"],
     middleware: ["SendInvoice[1] failed: initech is suspended", "sent invoice 2 for acme"],
     snooze: ["is at 0%", "is at 50%", "fetched export 7, still on attempt 1"],
@@ -194,4 +195,15 @@ fn check_on_redis(name: &str, expected: &[&str]) {
     let redis = Redis::start();
     check(example(name).env("REDIS_URL", redis.url()), expected);
     assert_ne!(redis.query::<u64>(&["DBSIZE"]), 0, "the example didn't use Redis");
+}
+
+#[test]
+fn the_checkout_runs_the_jobs_of_its_committed_order_alone() {
+    let postgres = exq_harness::Postgres::start();
+    let lines = [
+        "no order: the card is expired",
+        "sent the receipt for order 2",
+        "marked as failed: the warehouse has nothing for order 2",
+    ];
+    check(example("checkout").env("DATABASE_URL", postgres.url()), &lines);
 }

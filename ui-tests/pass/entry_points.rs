@@ -38,6 +38,7 @@ async fn try_load() -> exq::Result<Config> {
     max_retries = 4_294_967_295,
     dead_max_jobs = 0,
     dead_timeout = "30d",
+    lazy_connect = true,
     scheduler_enable = false,
     scheduler_poll_interval = "100ms",
     cron_catch_up = "0s",

@@ -1,5 +1,7 @@
 //! What is compared, and the targets.
 
+#[cfg(feature = "current")]
+mod intake;
 mod steps;
 mod tenants;
 
@@ -61,6 +63,19 @@ pub enum Method {
     Idle,
     Hold,
     Build,
+    /// In this process, given the case's size and the scale.
+    #[cfg(feature = "current")]
+    Here(fn(u64, f64) -> anyhow::Result<crate::report::Figures>),
+}
+
+impl Method {
+    fn runs_a_subject(self) -> bool {
+        #[cfg(feature = "current")]
+        if let Self::Here(_) = self {
+            return false;
+        }
+        !matches!(self, Self::Build)
+    }
 }
 
 impl Case {
@@ -151,6 +166,14 @@ pub fn all() -> Vec<Scenario> {
         steps::children(),
         steps::results(),
         steps::sleepers(),
+        #[cfg(feature = "current")]
+        intake::relay(),
+        #[cfg(feature = "current")]
+        intake::relay_latency(),
+        #[cfg(feature = "current")]
+        intake::replace(),
+        #[cfg(feature = "current")]
+        intake::schedules(),
         build(),
         sweep("sweep", "The peers' settings, beside Redis", false),
         sweep("sweep-remote", "The peers' settings, 1 ms away", true),
@@ -166,7 +189,7 @@ impl Scenario {
             let runs = case.subject.kind == Kind::Exq
                 && case.order.tenants == Tenants::None
                 && !case.order.body.has_record()
-                && !matches!(case.method, Method::Build);
+                && case.method.runs_a_subject();
             [Some(case.clone()), runs.then(|| Case { subject: &RELEASED, ..case.clone() })]
         };
         self.cases = self.cases.iter().flat_map(pair).flatten().collect();

@@ -137,8 +137,12 @@ fn impl_job(job: &Job) -> TokenStream {
         }
         None => (quote!(()), None),
     };
+    let arguments = arguments(job);
     quote! {
         #keeps
+
+        #[automatically_derived]
+        impl #private::Takes<#arguments> for #ident {}
 
         #[automatically_derived]
         impl #exq::Job for #ident {
@@ -165,6 +169,12 @@ fn impl_job(job: &Job) -> TokenStream {
     }
 }
 
+/// The types of the stored arguments, as a tuple.
+fn arguments(job: &Job) -> TokenStream {
+    let types = job.params.arguments().map(|param| &param.ty);
+    quote!((#(#types,)*))
+}
+
 /// For a job with `keep_result`, the constants that say whether its function returns a `Result`, and whether
 /// it returns an `Outcome`.
 fn shape(Job { exq, function, spec, .. }: &Job) -> Option<TokenStream> {
@@ -189,6 +199,17 @@ fn spec(job: &Job) -> TokenStream {
     let timeout = option_tokens(spec.timeout.as_ref());
     let unique_for = option_tokens(spec.unique_for.as_ref());
     let keep_result = option_tokens(spec.keep_result.as_ref());
+    let debounce = option_tokens(spec.debounce.as_ref());
+    let debounce_max = option_tokens(
+        spec.debounce_max
+            .as_ref()
+            .zip(spec.debounce.as_ref())
+            .map(|(max, quiet)| quote!(#exq::__private::debounce_max(#max, #quiet))),
+    );
+    let arguments = arguments(job);
+    let on_dead = option_tokens(
+        spec.on_dead.as_ref().map(|hook| quote!(#exq::__private::on_dead::<#hook, #arguments>)),
+    );
     let unique_by = option_tokens(spec.unique_by.as_ref().map(|by| quote!(&[#(#by),*])));
     let params = job.params.arguments().map(|param| {
         let (name, type_name, has_default) = (param.name(), tidy(&param.ty), param.has_default());
@@ -207,6 +228,9 @@ fn spec(job: &Job) -> TokenStream {
             unique_for: #unique_for,
             unique_until: #unique_until,
             unique_by: #unique_by,
+            debounce: #debounce,
+            debounce_max: #debounce_max,
+            on_dead: #on_dead,
             partition_by: &[#(#partition_by),*],
             ordered_by: &[#(#ordered_by),*],
             hold_when_dead: #hold_when_dead,

@@ -66,5 +66,7 @@ pub fn job(function: &Function, options: &Options, params: &Params, error: Error
         }
 
         impl<#(#unknowns: ::core::marker::Send + 'static),*> #exq::KeepsResult for #ident<#(#unknowns),*> {}
+
+        impl<Any, #(#unknowns: ::core::marker::Send + 'static),*> #private::Takes<Any> for #ident<#(#unknowns),*> {}
     }
 }

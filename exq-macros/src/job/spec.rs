@@ -23,6 +23,9 @@ pub const OPTIONS: &[&Known] = &[
     &Known::new("unique_for", r#" = "10m""#).or(&["unique"]),
     &Known::new("unique_until", r#" = "start""#),
     &Known::new("unique_by", " = [user_id]").or(&["unique_on", "unique_args", "unique_token"]),
+    &Known::new("debounce", r#" = "5s""#).or(&["debounce_for", "coalesce"]),
+    &Known::new("debounce_max", r#" = "1m""#).or(&["max_wait", "max_debounce"]),
+    &Known::new("on_dead", " = MarkFailed").or(&["on_death", "on_failure", "retries_exhausted"]),
     &Known::new("partition_by", " = [tenant]").or(&["partition", "group_by", "group", "tenant"]),
     &Known::new("ordered_by", " = [account]").or(&["order_by", "ordered", "sequence", "fifo"]),
     &Known::new("hold_when_dead", " = true").or(&["hold", "halt"]),
@@ -50,6 +53,9 @@ pub struct Spec {
     pub unique_until: TokenStream,
     /// Their order in the attribute must not change the token.
     pub unique_by: Option<BTreeSet<usize>>,
+    pub debounce: Option<TokenStream>,
+    pub debounce_max: Option<TokenStream>,
+    pub on_dead: Option<Path>,
     pub partition_by: Vec<usize>,
     pub ordered_by: Vec<usize>,
     pub hold_when_dead: bool,
@@ -67,7 +73,8 @@ impl Spec {
             value.or_checked_constant(read, &quote!(#exq::__private::period))
         };
         let read_until = |value: &Value| {
-            let until = value.choice(&["success", "start", "expiry"])?.to_upper_camel_case();
+            let until =
+                value.choice(&["success", "start", "expiry", "serial"])?.to_upper_camel_case();
             let until = format_ident!("{until}");
             Ok(quote!(#exq::UniqueUntil::#until))
         };
@@ -93,6 +100,9 @@ impl Spec {
             unique_until: (options.map("unique_until", |value| value.or_constant(read_until))?)
                 .unwrap_or_else(|| quote!(#exq::UniqueUntil::Success)),
             unique_by: by("unique_by", "make it unique")?.map(BTreeSet::from_iter),
+            debounce: options.map("debounce", read_period)?,
+            debounce_max: options.map("debounce_max", read_period)?,
+            on_dead: options.map("on_dead", |value| value.maybe_quoted("the struct of a job"))?,
             partition_by: by("partition_by", "name its partition")?.unwrap_or_default(),
             ordered_by: by("ordered_by", "name its sequence")?.unwrap_or_default(),
             hold_when_dead: options.map("hold_when_dead", Value::bool)?.unwrap_or_default(),
@@ -101,8 +111,11 @@ impl Spec {
             keep_result: options.map("keep_result", read_period)?,
         };
 
+        check_debounce(options)?;
         let refinement = options.get("unique_until").or_else(|| options.get("unique_by"));
-        if let (Some(Value { name, .. }), None) = (refinement, &spec.unique_for) {
+        if let (Some(Value { name, .. }), None, None) =
+            (refinement, &spec.unique_for, &spec.debounce)
+        {
             let message = format!(
                 "`{name}` needs `unique_for`, the longest time that duplicates are refused; \
                  add one, such as `unique_for = \"10m\"`"
@@ -115,6 +128,29 @@ impl Spec {
             return Err(Error::new_spanned(name, message));
         }
         Ok(spec)
+    }
+}
+
+fn check_debounce(options: &Options) -> Result<()> {
+    let Some(quiet) = options.get("debounce") else {
+        let message = "`debounce_max` needs `debounce`, the time for which the calls must have \
+                       stopped; add one, such as `debounce = \"5s\"`";
+        let max = options.get("debounce_max");
+        return max.map_or(Ok(()), |max| Err(Error::new_spanned(&max.name, message)));
+    };
+    if let Some(Value { name, .. }) = options.get("unique_for").or(options.get("unique_until")) {
+        let message = format!(
+            "`{name}` keeps the first of two equal jobs, and `debounce` keeps the last; remove \
+             `{name}`, and say with `unique_by` which calls are equal"
+        );
+        return Err(Error::new_spanned(name, message));
+    }
+    let literal = |value: &Value| value.seconds_or_duration().ok();
+    match options.get("debounce_max") {
+        Some(max) if literal(max).zip(literal(quiet)).is_some_and(|(max, quiet)| max < quiet) => {
+            Err(max.error("`debounce_max` is shorter than `debounce`; give a longer time"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -88,6 +88,9 @@ settings! {
     /// How long a call to Redis may take, retries included.
     redis_timeout: Duration = Duration::from_secs(5),
         duration(INTERVAL), r#" = "5s""#;
+    /// Whether a process that runs no jobs starts without Redis, and connects on first use.
+    lazy_connect: bool = false,
+        switch(), " = true", ["lazy", "connect_lazy", "lazy_connection"];
     /// How many replicas must have a job, within redis_timeout, before its enqueue succeeds.
     wait_for_replicas: u32 = 0,
         number(0..=1000), " = 1";

@@ -2,17 +2,19 @@
 
 use super::bulk::JobAction;
 use super::{Api, Filter, Location, StoredJob};
+use crate::client::key_of_batch;
 use crate::store::{Callbacks, Entry};
 use crate::{BatchStatus, Error, Result};
 
 impl Api {
-    /// The counts of the batch with this id. [`Filter::batch`](super::Filter::batch) finds its jobs.
+    /// The counts of the batch with this id, which may be the one that it was [given](crate::NewBatch::id).
+    /// [`Filter::batch`](super::Filter::batch) finds its jobs.
     ///
     /// # Errors
     ///
     /// [`Error::UnknownBatch`] if there is none, or it has expired.
     pub async fn batch(&self, id: &str) -> Result<BatchStatus> {
-        BatchStatus::read(self.store()?, &checked(id)?).await
+        BatchStatus::read(self.store()?, &self.stored_id(id).await?).await
     }
 
     /// Up to `limit` batches, after the first `offset`. Those with pending members come first, the
@@ -48,7 +50,7 @@ impl Api {
     ///
     /// [`Error::UnknownBatch`] if there is none, or it has expired.
     pub async fn cancel_batch(&self, id: &str) -> Result<u64> {
-        let (store, id) = (self.store()?, checked(id)?);
+        let (store, id) = (self.store()?, self.stored_id(id).await?);
         let pending =
             store.cancel_batch(&id).await?.ok_or_else(|| Error::UnknownBatch { id: id.clone() })?;
         let queues = self.queues().await?.into_iter().map(|queue| self.queue(queue.name));
@@ -67,26 +69,28 @@ impl Api {
     ///
     /// [`Error::UnknownBatch`] if there is none, or it has expired.
     pub async fn forget_batch(&self, id: &str) -> Result<()> {
-        let id = checked(id)?;
+        let id = self.stored_id(id).await?;
         if self.store()?.forget_batch(&id).await? {
             Ok(())
         } else {
             Err(Error::UnknownBatch { id })
         }
     }
+
+    /// The id under which a batch is stored, from that or from the one that it was given.
+    async fn stored_id(&self, id: &str) -> Result<String> {
+        // The id becomes part of a key, so anything but hex digits could name another key.
+        let typed = Some(tidy(id)).filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        for candidate in typed.into_iter().chain([key_of_batch(id)]) {
+            if self.store()?.batch(&candidate).await?.is_some() {
+                return Ok(candidate);
+            }
+        }
+        Err(Error::UnknownBatch { id: id.to_owned() })
+    }
 }
 
 /// An id as exq writes it, from one that was typed or pasted.
 pub(super) fn tidy(id: &str) -> String {
     id.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_ascii_lowercase()
-}
-
-/// The id becomes part of a key, so anything but hex digits could name another key.
-fn checked(id: &str) -> Result<String> {
-    let tidied = tidy(id);
-    if tidied.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        Ok(tidied)
-    } else {
-        Err(Error::UnknownBatch { id: id.to_owned() })
-    }
 }

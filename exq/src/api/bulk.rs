@@ -1,6 +1,6 @@
 //! Removes or runs all the jobs of a set, while workers go on changing it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use super::JobSet;
@@ -110,7 +110,10 @@ impl JobSet {
             // What the store leaves undone is sent again, so send little more than it manages.
             let done = answers.len();
             most = if done < step.len() { done + done / 4 + 8 } else { PAGE_JOBS.min(most * 2) };
-            self.report_batches(moves.drain(..done).collect()).await?;
+            let fates: Vec<_> = moves.drain(..done).map(|(_, fate)| fate).collect();
+            if let Some(kit) = &self.api.client.backend()?.observer {
+                kit.moved(&fates).await?;
+            }
             let mut moved = 0;
             for answer in answers {
                 match answer {
@@ -131,18 +134,6 @@ impl JobSet {
             }
         }
         Ok(total)
-    }
-
-    /// Tells the test kit, since deleting a member can fire its batch's callbacks.
-    async fn report_batches(&self, moves: Vec<(Entry, Fate)>) -> Result<()> {
-        let Some(observer) = &self.api.client.backend()?.observer else { return Ok(()) };
-        let batches = moves.into_iter().flat_map(|(_, fate)| fate.effects).filter_map(|effect| {
-            if let Effect::TellBatch(member) = effect { Some(member.batch) } else { None }
-        });
-        for batch in batches.collect::<BTreeSet<_>>() {
-            observer.batch_changed(&batch).await?;
-        }
-        Ok(())
     }
 }
 

@@ -5,10 +5,12 @@ use std::panic::catch_unwind;
 
 use super::{Api, JobSet, Location, Queue, StoredJob};
 use crate::Result;
+use crate::client::Backend;
 use crate::config::Settings;
+use crate::cron::Kept;
 use crate::job::ArgsError;
 use crate::run::{Registry, panic_message};
-use crate::store::PAGE_JOBS;
+use crate::store::{PAGE_JOBS, StoredSchedule};
 use crate::wire::{Payload, Unreadable};
 
 /// The most groups in a report, so that its size doesn't depend on what is stored.
@@ -51,7 +53,7 @@ pub struct Misfit {
 
 impl Api {
     /// Decodes the jobs that are waiting, scheduled, retrying, running or awaiting recovery for this program's queues,
-    /// and the callbacks of running batches, into this program's types. It runs and changes nothing,
+    /// the callbacks of running batches and the stored schedules, into this program's types. It runs and changes nothing,
     /// and its memory doesn't grow with the waiting jobs.
     ///
     /// The queues are the `queues` setting, or else those that the jobs name. Without the setting,
@@ -74,6 +76,7 @@ impl Api {
         let mut findings = Findings::new(self)?;
         // The places are read in the order in which jobs move through them, so that no waiting job
         // is missed.
+        self.check_schedules(&mut findings).await?;
         self.check_callbacks(&mut findings).await?;
         for process in self.processes().await? {
             self.running(&process).await?.iter().for_each(|run| findings.examine_stored(&run.job));
@@ -94,6 +97,22 @@ impl Api {
         let mut unattended = self.queues().await?;
         unattended.retain(|queue| queue.size > 0 && queue.workers == 0);
         Ok(Check { queues: queues.into_iter().collect(), checked, unfit, misfits, unattended })
+    }
+
+    async fn check_schedules(&self, findings: &mut Findings) -> Result<()> {
+        let (mut pages, Backend { settings, clock, .. }) =
+            (self.schedule_pages(""), self.client.backend()?);
+        while let Some(page) = pages.next(PAGE_JOBS).await? {
+            for StoredSchedule { name, definition, .. } in page {
+                let job = Kept::parse(&definition).ok().and_then(|kept| {
+                    let (spec, now) = (Registry::spec_of(&kept.job.class), clock.now());
+                    kept.template(spec).ok()?.request(now).into_job(settings, now).ok()
+                });
+                let entry = job.map_or(definition, |job| job.payload);
+                findings.examine(entry.as_bytes(), &Location::Schedule { name });
+            }
+        }
+        Ok(())
     }
 
     async fn check_callbacks(&self, findings: &mut Findings) -> Result<()> {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::job::decode_args;
 use crate::store::{Entry, Place};
-use crate::wire::{Crashes, Payload, Route, Timestamp};
+use crate::wire::{CAUSES_FIELD, Crashes, PanicTrace, Payload, Route, Timestamp};
 use crate::{Error, Job, Priority, Result};
 
 /// Where a [`StoredJob`] was seen.
@@ -44,6 +44,12 @@ pub enum Location {
         /// The batch's id.
         batch: String,
     },
+    /// The job of a [stored schedule](super::Api::put_schedule).
+    #[non_exhaustive]
+    Schedule {
+        /// The schedule's name.
+        name: String,
+    },
 }
 
 impl Location {
@@ -57,7 +63,8 @@ impl Location {
             | Self::Retries
             | Self::Resting
             | Self::Dead
-            | Self::Callback { .. } => None,
+            | Self::Callback { .. }
+            | Self::Schedule { .. } => None,
         }
     }
 }
@@ -141,11 +148,19 @@ impl StoredJob {
     }
 
     /// When it is due, in the scheduled and retry sets. When it died, in the dead set. When it wakes at
-    /// the latest, if it rests and doesn't wait only for children.
+    /// the latest, if it rests and doesn't wait only for children. A [successor](Self::is_successor) has none.
     pub fn time(&self) -> Option<SystemTime> {
-        let is_set =
-            |time: &Timestamp| self.location != Location::Resting || *time < Timestamp::MAX;
+        let is_set = |time: &Timestamp| {
+            *time < Timestamp::MAX || !(self.location == Location::Resting || self.is_successor())
+        };
         self.entry.time.filter(is_set).map(SystemTime::from)
+    }
+
+    /// Whether it waits in the scheduled set for the end of the run that it was debounced behind, or was to
+    /// [replace](crate::Enqueue::replace).
+    pub fn is_successor(&self) -> bool {
+        (&self.location, self.entry.time) == (&Location::Scheduled, Some(Timestamp::MAX))
+            && self.record_id().is_some()
     }
 
     /// Its id. A job from Resque has none until it fails.
@@ -224,6 +239,21 @@ impl StoredJob {
     /// The message of its last error.
     pub fn error_message(&self) -> Option<&str> {
         self.summary()?.error_message.as_deref()
+    }
+
+    /// The causes of the error that it died of, the outermost first.
+    pub fn error_causes(&self) -> Vec<String> {
+        self.field(CAUSES_FIELD).unwrap_or_default()
+    }
+
+    /// The file, line and column of the panic that it died of.
+    pub fn panicked_at(&self) -> Option<String> {
+        self.field(PanicTrace::FIELD).map(|trace: PanicTrace| trace.at)
+    }
+
+    /// The frames of the panic that it died of, the innermost first.
+    pub fn backtrace(&self) -> Vec<String> {
+        self.field(PanicTrace::FIELD).map(|trace: PanicTrace| trace.backtrace).unwrap_or_default()
     }
 
     /// When its latest or next run became, or becomes, due.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::list::SCREENFUL;
+use super::list::Length;
 use super::table::Column::{Number, Text};
 use super::table::Table;
 use super::{Context, Result, select, terminal, text};
@@ -10,18 +10,13 @@ use crate::BatchStatus;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct BatchesArgs {
-    /// List at most so many [default: 50 in a table, all in JSON]
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
-    /// List them all
-    #[arg(long, conflicts_with = "limit")]
-    all: bool,
+    #[command(flatten)]
+    length: Length,
 }
 
 impl BatchesArgs {
     pub async fn run(self, cx: &mut Context) -> Result {
-        let usual = if self.all || cx.out.is_json() { usize::MAX } else { SCREENFUL };
-        let limit = self.limit.unwrap_or(usual);
+        let limit = self.length.limit(cx);
         let mut batches = cx.api().await?.batches(0, limit.saturating_add(1)).await?;
         let has_more = batches.len() > limit;
         batches.truncate(limit);
@@ -29,9 +24,7 @@ impl BatchesArgs {
         let records: Vec<_> = batches.iter().map(record).collect();
         let is_empty = batches.is_empty() && !has_more;
         cx.out.report(&records, &if is_empty { "No batches.".into() } else { table(&batches) })?;
-        if has_more {
-            terminal::note("There are more; add --all to list them.");
-        }
+        Length::note_rest(has_more);
         Ok(())
     }
 }

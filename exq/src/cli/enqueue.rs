@@ -12,7 +12,7 @@ use crate::config::{Origin, parse_delay};
 use crate::run::{Registry, panic_message};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct EnqueueArgs {
+pub(super) struct JobArgs {
     /// The job's name
     #[arg(value_parser = select::word)]
     class: String,
@@ -21,7 +21,13 @@ pub(super) struct EnqueueArgs {
     args: String,
     /// Use this queue instead of the job's own
     #[arg(long, value_parser = select::word)]
-    queue: Option<String>,
+    pub queue: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct EnqueueArgs {
+    #[command(flatten)]
+    job: JobArgs,
     /// Put it in this partition
     #[arg(long, value_name = "NAME", value_parser = select::exact)]
     partition: Option<String>,
@@ -47,12 +53,13 @@ fn time(text: &str) -> std::result::Result<SystemTime, &'static str> {
     time.ok_or("expected a time with an offset, such as 2030-01-31T09:00:00Z or …+01:00")
 }
 
-impl EnqueueArgs {
-    pub async fn run(self, cx: &mut Context) -> Result {
+impl JobArgs {
+    /// The job, in its own queue.
+    pub async fn read(&self, cx: &Context) -> Result<(Client, crate::Enqueue)> {
         let args = match self.args.as_str() {
-            "-" => std::io::read_to_string(std::io::stdin())
+            "-" => &std::io::read_to_string(std::io::stdin())
                 .map_err(|error| format!("can't read the arguments: {error}"))?,
-            _ => self.args,
+            typed => typed,
         };
         let args = serde_json::from_str(args.trim_start_matches('\u{feff}')).map_err(|error| {
             format!(r#"the arguments must be a JSON array, such as '[42, "en"]': {error}"#)
@@ -61,8 +68,15 @@ impl EnqueueArgs {
         if self.queue.is_none() {
             refuse_a_slip(&self.class)?;
         }
-        let mut job = prepare(&cx.client().await?, &self.class, args)?;
-        job = self.queue.into_iter().fold(job, crate::Enqueue::queue);
+        let client = cx.client().await?;
+        prepare(&client, &self.class, args).map(|job| (client, job))
+    }
+}
+
+impl EnqueueArgs {
+    pub async fn run(self, cx: &mut Context) -> Result {
+        let (_, mut job) = self.job.read(cx).await?;
+        job = self.job.queue.into_iter().fold(job, crate::Enqueue::queue);
         job = self.partition.into_iter().fold(job, crate::Enqueue::partition);
         job = self.ordered_by.into_iter().fold(job, crate::Enqueue::ordered_by);
         job = self.priority.into_iter().fold(job, crate::Enqueue::priority);

@@ -174,3 +174,26 @@ impl<'a> Listing<'a> {
         Ok(())
     }
 }
+
+/// How long a listing is.
+#[derive(Debug, clap::Args)]
+pub(super) struct Length {
+    /// List at most so many [default: 50 in a table, all in JSON]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// List them all
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+}
+
+impl Length {
+    pub fn limit(&self, cx: &Context) -> usize {
+        self.limit.unwrap_or(if self.all || cx.out.is_json() { usize::MAX } else { SCREENFUL })
+    }
+
+    pub fn note_rest(has_more: bool) {
+        if has_more {
+            terminal::note("There are more; add --all to list them.");
+        }
+    }
+}

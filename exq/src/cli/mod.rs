@@ -10,6 +10,7 @@ mod enqueue;
 mod flags;
 mod invocation;
 mod list;
+mod locks;
 mod output;
 mod overview;
 mod partitions;
@@ -52,8 +53,16 @@ enum Command {
     CancelBatch(batches::CancelArgs),
     /// Drop a batch and its callbacks, and leave its members to run as ordinary jobs
     ForgetBatch(batches::BatchArgs),
-    /// List the cron schedules that live workers declare
-    Schedules,
+    /// List the cron schedules that live workers declare, and those that are kept in Redis
+    Schedules(schedules::ListArgs),
+    /// Keep a cron schedule in Redis, or change the one with this name
+    PutSchedule(schedules::PutArgs),
+    /// Remove a schedule that is kept in Redis
+    RemoveSchedule(schedules::RemoveArgs),
+    /// List the unique locks that are held
+    Locks(locks::ListArgs),
+    /// Release a unique lock, so that an equal job can be enqueued
+    Unlock(locks::UnlockArgs),
     /// List this program's jobs, with their arguments and options
     Jobs,
     /// List the settings in force, and where each came from
@@ -99,8 +108,8 @@ enum Command {
 impl Command {
     /// Whether a user could expect `--queues` to choose which jobs this command acts on.
     fn picks_jobs(&self) -> bool {
-        use Command::{Clear, Delete, Enqueue, List, Retry};
-        matches!(self, List(_) | Retry(_) | Delete(_) | Clear(_) | Enqueue(_))
+        use Command::{Clear, Delete, Enqueue, List, PutSchedule, Retry};
+        matches!(self, List(_) | Retry(_) | Delete(_) | Clear(_) | Enqueue(_) | PutSchedule(_))
     }
 
     async fn run(self, cx: &mut Context) -> Result {
@@ -114,7 +123,11 @@ impl Command {
             Self::Batch(one) => one.show(cx).await,
             Self::CancelBatch(one) => one.run(cx).await,
             Self::ForgetBatch(one) => one.forget(cx).await,
-            Self::Schedules => schedules::list(cx).await,
+            Self::Schedules(list) => list.run(cx).await,
+            Self::PutSchedule(put) => put.run(cx).await,
+            Self::RemoveSchedule(remove) => remove.run(cx).await,
+            Self::Locks(list) => list.run(cx).await,
+            Self::Unlock(unlock) => unlock.run(cx).await,
             Self::Jobs => program::jobs(cx),
             Self::Settings => program::settings(cx),
             Self::List(list) => list.run(cx).await,
@@ -169,7 +182,7 @@ impl Context {
                  process's jobs; give the address of Redis with --url",
             );
         }
-        Ok(Client::connect(self.config.clone().mode(Mode::ApiEnqueuer)).await?)
+        Ok(Client::connect(self.config.clone().mode(Mode::ApiEnqueuer).lazy_connect(false)).await?)
     }
 
     async fn api(&self) -> Result<Api> {

@@ -65,6 +65,7 @@ pub(super) fn kind(location: &Location) -> &'static str {
         Location::Running { .. } => "running",
         Location::AwaitingRecovery { .. } => "awaiting-recovery",
         Location::Callback { .. } => "callback",
+        Location::Schedule { .. } => "schedule",
     }
 }
 
@@ -73,6 +74,7 @@ pub(super) fn place(location: &Location) -> String {
     match location {
         Location::Queue(name) => format!("queue:{name}"),
         Location::Callback { batch } => format!("batch:{batch}"),
+        Location::Schedule { name } => format!("schedule:{name}"),
         _ => kind(location).to_owned(),
     }
 }
@@ -164,7 +166,8 @@ pub(super) fn set_at(api: &Api, location: &Location) -> Option<JobSet> {
         Location::Dead => Some(api.dead()),
         Location::Running { .. }
         | Location::AwaitingRecovery { .. }
-        | Location::Callback { .. } => None,
+        | Location::Callback { .. }
+        | Location::Schedule { .. } => None,
     }
 }
 

@@ -25,8 +25,12 @@ impl ShowArgs {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (api, jid) = (cx.api().await?, self.jid);
         let indexed = timeline(&api, &jid).await?;
-        let is_gone =
-            |it: &Timeline| matches!(it.status.state, JobState::Succeeded | JobState::Deleted);
+        let is_gone = |it: &Timeline| {
+            matches!(
+                it.status.state,
+                JobState::Succeeded | JobState::Deleted | JobState::Superseded
+            )
+        };
         let seen = match select::running(&api, &Filter::new().jid(&jid)).await?.pop() {
             Some(run) => Some(Seen::from(run)),
             None if indexed.as_ref().is_some_and(is_gone) => None,
@@ -111,6 +115,9 @@ pub(super) struct Record<'a> {
     failed_at: Option<String>,
     error_class: Option<&'a str>,
     error_message: Option<&'a str>,
+    error_causes: Vec<String>,
+    panicked_at: Option<String>,
+    backtrace: Vec<String>,
     unreadable: Option<&'a str>,
     raw: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -145,6 +152,9 @@ impl Seen {
             failed_at: job.failed_at().map(text::timestamp),
             error_class: job.error_class(),
             error_message: job.error_message(),
+            error_causes: job.error_causes(),
+            panicked_at: job.panicked_at(),
+            backtrace: job.backtrace(),
             unreadable: job.unreadable(),
             raw: job.unreadable().map(|_| String::from_utf8_lossy(job.raw())),
             timeline: None,
@@ -181,6 +191,8 @@ impl Seen {
         );
         field("Location", Some(&select::place(job.location())));
         field("Waits its turn", text::why_waiting(job).as_deref());
+        field("Waits for", job.is_successor().then_some("the end of an equal job's run"));
+        field("Unique token", job.field::<String>("unique_token").as_deref());
         field("Process", self.process.as_deref());
         field(event, self.time().map(when).as_deref());
         field("Enqueued", job.enqueued_at().map(when).as_deref());
@@ -189,6 +201,9 @@ impl Seen {
         field("First failed", job.failed_at().map(when).as_deref());
         field("Error class", job.error_class());
         field("Error", job.error_message());
+        field("Caused by", Some(&job.error_causes().join("\n")));
+        field("Panicked at", job.panicked_at().as_deref());
+        field("Backtrace", Some(&job.backtrace().join("\n")));
         field("Payload", Some(&String::from_utf8_lossy(job.raw())));
         table.take()
     }

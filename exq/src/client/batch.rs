@@ -1,10 +1,13 @@
 //! Batches: jobs that are counted together, and the jobs that follow them.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::pin::Pin;
 
-use super::{BatchStatus, Client, Enqueue, Enqueued, Request, Submission};
-use crate::store::{BatchStep, Callbacks, Grown, NewJob, Opening, Stored, next_page};
+use sha2::{Digest as _, Sha256};
+
+use super::{BatchStatus, Client, Enqueue, Enqueued, Request, Role, Submission, WrittenBatch};
+use crate::store::{Callbacks, NewJob, Opening};
 use crate::wire::{BATCH_FIELD, CALLBACK_FIELD, Payload, new_jid};
 use crate::{Error, Result};
 
@@ -42,13 +45,14 @@ pub fn batch(jobs: impl IntoIterator<Item = Enqueue>) -> NewBatch {
 ///
 /// Every job is checked before any is stored. They are then stored some hundreds at a time, and
 /// may start at once. If the last step is never reached, because the process dies or the future is
-/// dropped, the members that are stored still run, and no callback ever does.
+/// dropped, the members that are stored still run, and no callback does until the batch is made
+/// again with the same [`id`](Self::id).
 ///
 /// # Errors
 ///
 /// Those of [`Enqueue`]; [`Error::PartialBatch`] if a step after the first fails; and
 /// [`Error::InvalidInput`] for jobs of different clients, a `jid` that is used twice, more than
-/// 100 callbacks, or a name of more than 255 bytes.
+/// 100 callbacks, a name of more than 255 bytes, or an `id` whose batch has another number of members.
 #[derive(Debug)]
 #[must_use = "nothing is enqueued until this is awaited"]
 pub struct NewBatch {
@@ -59,6 +63,7 @@ pub struct NewBatch {
 /// What a batch is made with, beside its members.
 #[derive(Debug, Default)]
 struct Header {
+    id: Option<String>,
     name: String,
     callbacks: Callbacks<Enqueue>,
 }
@@ -83,24 +88,79 @@ impl NewBatch {
         self
     }
 
-    async fn store(self) -> Result<Batch> {
-        let Self { members, header } = self;
-        if header.name.len() > MOST_NAME_BYTES {
+    /// Makes the batch safe to make twice, as a job that crashes may. A repeat with the same id finds
+    /// the batch, stores the members that an earlier call didn't reach, and otherwise stores nothing.
+    ///
+    /// A repeat must list the same members in the same order. The id is known for as long as the batch
+    /// is kept. It may be any text, and is the batch's name unless it has another.
+    pub fn id(mut self, id: impl Display) -> Self {
+        self.header.id = Some(id.to_string());
+        self
+    }
+
+    /// Checks and writes every job, so that a bad one is found before any is stored.
+    pub(super) fn write(
+        self,
+        client: &Client,
+        submission: &mut Submission<'_>,
+    ) -> Result<WrittenBatch> {
+        let Self { members, header: Header { id: chosen, mut name, callbacks } } = self;
+        if name.len() > MOST_NAME_BYTES {
             return Err(Error::input(format!(
                 "a batch's name has at most {MOST_NAME_BYTES} bytes"
             )));
         }
-        if header.callbacks.iter().count() > MOST_CALLBACKS {
+        if callbacks.iter().count() > MOST_CALLBACKS {
             return Err(Error::input(format!(
                 "a batch takes at most {MOST_CALLBACKS} callbacks; let one of them enqueue the rest"
             )));
         }
-        let first = members.iter().chain(header.callbacks.iter()).next();
-        let client = first.map_or_else(Client::current_or_none, |job| job.client.clone());
-        let batch = Batch { client, id: new_jid(), is_own: false };
-        batch.submit(members, Some(header)).await?;
-        Ok(batch)
+        if chosen.as_ref().is_some_and(String::is_empty) {
+            return Err(Error::input("a batch's `id` is empty; leave it out to get a random one"));
+        }
+        if let Some(id) = chosen.as_ref().filter(|_| name.is_empty()) {
+            name = id[..id.floor_char_boundary(MOST_NAME_BYTES)].to_owned();
+        }
+
+        let id = chosen.as_deref().map_or_else(new_jid, key_of_batch);
+        let batch = Batch { client: client.clone(), id, is_own: false };
+        let members = batch.write(members, Role::Member, submission)?;
+        let mut write = |jobs| -> Result<_> {
+            batch.write(jobs, Role::Callback, submission)?.into_iter().map(without_time).collect()
+        };
+        let callbacks = Callbacks {
+            on_success: write(callbacks.on_success)?,
+            on_complete: write(callbacks.on_complete)?,
+        };
+        check_jids(callbacks.iter())?;
+        let opening = Some(Opening { name, callbacks });
+        Ok(WrittenBatch {
+            id: batch.id,
+            members,
+            opening,
+            has_chosen_id: chosen.is_some(),
+            is_own: false,
+        })
     }
+
+    pub(super) fn client(&self) -> Client {
+        let first = self.members.iter().chain(self.header.callbacks.iter()).next();
+        first.map_or_else(Client::current_or_none, |job| job.client.clone())
+    }
+
+    async fn store(self) -> Result<Batch> {
+        let client = self.client();
+        let mut submission = Submission::begin(&client)?;
+        let written = self.write(&client, &mut submission)?;
+        let id = written.id.clone();
+        written.store(&client, submission, None).await?;
+        Ok(Batch::with_id(client, id))
+    }
+}
+
+/// The id under which the batch with a chosen one is stored. The bytes that are hashed must never change.
+pub(crate) fn key_of_batch(chosen: &str) -> String {
+    Sha256::digest(chosen).iter().take(12).map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl IntoFuture for NewBatch {
@@ -123,13 +183,18 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub(crate) fn with_id(client: Client, id: String) -> Self {
+        Self { client, id, is_own: false }
+    }
+
     /// The batch that a job is a member or a callback of.
     pub(crate) fn of(job: &Payload<'_>, client: Client) -> Option<Self> {
         let id = job.batch().map(String::from).or_else(|| job.field(CALLBACK_FIELD))?;
         Some(Self { client, id, is_own: job.batch().is_some() })
     }
 
-    /// Its id, by which [`Api::batch`](crate::Api::batch) finds it from any process.
+    /// Its id, by which [`Api::batch`](crate::Api::batch) finds it from any process. For a batch that
+    /// was [given one](NewBatch::id), it is a hash of that.
     pub fn id(&self) -> &str {
         &self.id
     }
@@ -157,45 +222,25 @@ impl Batch {
         jobs: I,
     ) -> impl Future<Output = Result<Vec<Enqueued>>> + Send + use<I> {
         // The jobs are collected now, so that the future is `Send` whatever the iterator is.
-        let (batch, jobs) = (self.clone(), jobs.into_iter().collect());
-        async move { Ok(batch.submit(jobs, None).await?.into_iter().map(Enqueued).collect()) }
+        self.clone().submit(jobs.into_iter().collect())
     }
 
-    /// Stores members. With a header, it creates the batch.
-    async fn submit(&self, members: Vec<Enqueue>, header: Option<Header>) -> Result<Vec<Stored>> {
+    async fn submit(self, members: Vec<Enqueue>) -> Result<Vec<Enqueued>> {
         let mut submission = Submission::begin(&self.client)?;
-        let (jobs, opening) = self.prepare(members, header, &mut submission)?;
-        let stored = submission.store(jobs, |jobs| self.grow(opening, jobs)).await?;
-        if let Some(observer) = &self.client.backend()?.observer {
-            observer.batch_changed(&self.id).await?;
-        }
-        Ok(stored)
+        let members = self.write(members, Role::Member, &mut submission)?;
+        let (id, is_own) = (self.id.clone(), self.is_own);
+        let written = WrittenBatch { id, members, opening: None, has_chosen_id: false, is_own };
+        let stored = written.store(&self.client, submission, None).await?;
+        Ok(stored.into_iter().flatten().map(Enqueued).collect())
     }
 
-    /// Checks and writes every job, so that a bad one is found before any is stored.
-    fn prepare(
+    /// Writes members or callbacks, each marked with the batch's id.
+    fn write(
         &self,
-        members: Vec<Enqueue>,
-        header: Option<Header>,
+        jobs: Vec<Enqueue>,
+        role: Role,
         submission: &mut Submission<'_>,
-    ) -> Result<(Vec<NewJob>, Option<Opening>)> {
-        let members = submission.prepare(self.requests(members, BATCH_FIELD)?)?;
-        check_jids(&members)?;
-        let Some(Header { name, callbacks }) = header else { return Ok((members, None)) };
-        let mut prepare = |jobs| -> Result<_> {
-            let requests = self.requests(jobs, CALLBACK_FIELD)?.into_iter().map(without_lock);
-            submission.prepare(requests)?.into_iter().map(without_time).collect()
-        };
-        let callbacks = Callbacks {
-            on_success: prepare(callbacks.on_success)?,
-            on_complete: prepare(callbacks.on_complete)?,
-        };
-        check_jids(callbacks.iter())?;
-        Ok((members, Some(Opening { name, callbacks })))
-    }
-
-    /// Marks each job with the batch's id, in `field`.
-    fn requests(&self, jobs: Vec<Enqueue>, field: &str) -> Result<Vec<Request>> {
+    ) -> Result<Vec<NewJob>> {
         let mark = |Enqueue { client, request }| {
             let mut request: Request = request?;
             if !self.client.is(&client) {
@@ -203,58 +248,16 @@ impl Batch {
                     "a batch's members and callbacks must all belong to one client",
                 ));
             }
-            request.set_own_field(field, &self.id);
+            request.role = role;
+            request.set_own_field(
+                if role == Role::Member { BATCH_FIELD } else { CALLBACK_FIELD },
+                &self.id,
+            );
             Ok(request)
         };
-        jobs.into_iter().map(mark).collect()
+        let jobs = submission.prepare(jobs.into_iter().map(mark).collect::<Result<Vec<_>>>()?)?;
+        check_jids(&jobs).map(|()| jobs)
     }
-
-    /// Stores members in bounded steps, and keeps the batch from ending between them.
-    async fn grow(&self, mut opening: Option<Opening>, jobs: Vec<NewJob>) -> Result<Vec<Stored>> {
-        let size = |job: &NewJob| job.payload.len();
-        let mut bytes_to_come: usize = jobs.iter().map(size).sum();
-        let (total, mut jobs, mut stored) = (jobs.len(), jobs.into_iter(), Vec::new());
-        let mut was_held = false;
-        loop {
-            let page = next_page(&mut jobs, size);
-            bytes_to_come -= page.iter().map(size).sum::<usize>();
-            // A member takes no hold: if its process died here, the member's next run could never
-            // release the hold.
-            let is_held = jobs.len() > 0 && !self.is_own;
-            let holds = i32::from(is_held) - i32::from(was_held);
-            let step = BatchStep { opening: opening.take(), holds, jobs: page, bytes_to_come };
-            match self.step(step).await {
-                Ok(answers) => stored.extend(answers),
-                Err(error) if stored.is_empty() => return Err(error),
-                Err(error) => {
-                    let (id, stored, cause) = (self.id.clone(), stored.len(), Box::new(error));
-                    return Err(Error::PartialBatch { id, stored, total, cause });
-                }
-            }
-            if jobs.len() == 0 {
-                return Ok(stored);
-            }
-            was_held = is_held;
-        }
-    }
-
-    async fn step(&self, step: BatchStep) -> Result<Vec<Stored>> {
-        let id = &self.id;
-        match self.client.backend()?.store.grow_batch(id, step).await? {
-            Grown::Yes(answers) => Ok(answers),
-            Grown::Unknown => Err(Error::UnknownBatch { id: id.clone() }),
-            Grown::Ended => Err(Error::input(format!(
-                "batch {id} has ended, so it takes no more members; \
-                 add them from a running member, or make a new batch"
-            ))),
-        }
-    }
-}
-
-/// A callback takes no unique lock, since a conflict would keep it from firing.
-fn without_lock(mut request: Request) -> Request {
-    (request.unique_for, request.unique_until, request.unique_token) = (None, None, None);
-    request
 }
 
 /// The store writes a callback's `enqueued_at` when it fires.

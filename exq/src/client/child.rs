@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Client, Enqueue, Request};
+use super::{Client, Enqueue, Request, Role};
 use crate::wire::ANCESTRY_FIELD;
 use crate::{Job, JobValue, Result};
 
@@ -37,7 +37,7 @@ impl<J: Job> Child<J> {
     /// `ancestry` has the sequences that the child's ancestors hold.
     pub(crate) fn into_request(self, client: &Client, ancestry: &str) -> Result<Request> {
         let mut request = (self.options)(client.enqueue(self.job)).request?;
-        request.is_child = true;
+        request.role = Role::Child;
         if !ancestry.is_empty() {
             request.set_own_field(ANCESTRY_FIELD, ancestry);
         }

@@ -8,12 +8,7 @@ use serde::Serialize;
 
 use super::{Client, Request};
 use crate::store::{Due, Stored};
-use crate::{Error, Priority, Result, UniqueUntil};
-
-/// The most jobs in one [`enqueue_all`]. Redis serves nobody else while it stores them.
-const MOST_AT_ONCE: usize = 50_000;
-/// The most bytes of arguments in one [`enqueue_all`]: half of what Redis accepts from a client.
-const MOST_BYTES_AT_ONCE: usize = 512 << 20;
+use crate::{Priority, Result, UniqueUntil};
 
 /// A job that is ready to be stored. Set its options, then `.await` it.
 ///
@@ -59,7 +54,8 @@ impl Enqueue {
         self.with(|request| request.queue = queue.into().into())
     }
 
-    /// Runs the job no sooner than this long from now, by Redis's clock.
+    /// Runs the job no sooner than this long from now, by Redis's clock. For this call, it replaces a
+    /// job's `debounce` time.
     pub fn delay(self, delay: Duration) -> Self {
         self.with(|request| request.due = Due::In(delay))
     }
@@ -154,9 +150,32 @@ impl Enqueue {
     }
 
     /// Makes jobs equal when they share this token, whatever their type, queue and arguments.
-    /// Needs `unique_for`, here or on the job.
+    /// Needs `unique_for`, here or on the job, or else `debounce`.
     pub fn unique_token(self, token: impl Into<String>) -> Self {
         self.with(|request| request.unique_token = Some(token.into()))
+    }
+
+    /// Takes the place of the equal job that waits, instead of being refused by it. Needs `unique_for`,
+    /// here or on the job. It is one step, however many jobs wait.
+    ///
+    /// That job must have been enqueued with `replace` too, or this one is a conflict. If it is running,
+    /// this one starts after its run, and in place of its retry.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # #[exq::job] async fn remind(meeting: u64) {}
+    /// # #[tokio::main] async fn main() -> exq::Result<()> {
+    /// # let client = exq::init(exq::Config::default().url("memory://")).await?;
+    /// const HOUR: Duration = Duration::from_hours(1);
+    /// for delay in [HOUR, 2 * HOUR] {
+    ///     Remind::enqueue_in(delay, 42).unique_for(HOUR).unique_token("remind:42").replace().await?;
+    /// }
+    /// assert_eq!(client.api().scheduled().count().await?, 1);
+    /// assert!(client.withdraw("remind:42").await?);
+    /// # Ok(()) }
+    /// ```
+    pub fn replace(self) -> Self {
+        self.with(|request| request.replace = true)
     }
 }
 
@@ -172,64 +191,9 @@ impl IntoFuture for Enqueue {
     }
 }
 
-/// Stores all of the jobs or none, in one step, and answers for each in order.
-///
-/// A job that is refused as a duplicate doesn't stop the others: see [`Enqueued::is_conflict`].
-///
-/// ```
-/// #[exq::job]
-/// async fn resize(photo: u64) {}
-///
-/// # #[tokio::main] async fn main() -> exq::Result<()> {
-/// # exq::init(exq::Config::default().url("memory://")).await?;
-/// let enqueued = exq::enqueue_all((1..=1000).map(Resize::enqueue)).await?;
-/// assert_eq!(enqueued.len(), 1000);
-/// # Ok(()) }
-/// ```
-///
-/// # Errors
-///
-/// Those of [`Enqueue`], and [`Error::InvalidInput`] for jobs of different clients, more than
-/// 50,000 jobs, or more than 512 MiB of arguments.
-pub fn enqueue_all<I: IntoIterator<Item = Enqueue>>(
-    jobs: I,
-) -> impl Future<Output = Result<Vec<Enqueued>>> + Send + use<I> {
-    // The jobs are collected now, so that the future is `Send` whatever the iterator is.
-    let gathered = gather(jobs.into_iter());
-    async move {
-        match gathered? {
-            (Some(client), requests) => client.submit(requests).await,
-            (None, _) => Ok(Vec::new()),
-        }
-    }
-}
-
-fn gather(jobs: impl Iterator<Item = Enqueue>) -> Result<(Option<Client>, Vec<Request>)> {
-    let mut requests = Vec::with_capacity(jobs.size_hint().0.min(MOST_AT_ONCE));
-    let (mut first_client, mut bytes) = (None, 0);
-    for Enqueue { client, request } in jobs {
-        let request = request?;
-        if !first_client.get_or_insert_with(|| client.clone()).is(&client) {
-            return Err(Error::input(
-                "these jobs belong to different clients, so they can't be stored in one step; \
-                 make one call for each client",
-            ));
-        }
-        bytes += request.args.len();
-        if requests.len() == MOST_AT_ONCE || bytes > MOST_BYTES_AT_ONCE {
-            return Err(Error::input(format!(
-                "`enqueue_all` takes at most {MOST_AT_ONCE} jobs and 512 MiB, because Redis waits \
-                 for it; split the jobs over several calls"
-            )));
-        }
-        requests.push(request);
-    }
-    Ok((first_client, requests))
-}
-
 /// The answer to an [`Enqueue`]: the job is stored, or an equal unique job already is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Enqueued(pub(super) Stored);
+pub struct Enqueued(pub(crate) Stored);
 
 impl Enqueued {
     /// The job's id. After a conflict, the id of the job that was there first.

@@ -1,12 +1,13 @@
 //! Where later modules attach to enqueuing: middleware before it, and the test kit after it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::Serialize;
 
 use super::Request;
-use crate::store::NewJob;
+use crate::store::{Effect, Fate, NewJob};
 use crate::{JobResult, Result};
 
 pub(crate) type Hook = Arc<dyn Fn(&mut Outgoing<'_>) -> JobResult + Send + Sync>;
@@ -29,11 +30,36 @@ pub(crate) trait Observer: Send + Sync {
     /// A step has changed this batch, and so may have enqueued its callbacks.
     async fn batch_changed(&self, id: &str) -> Result<()>;
 
+    /// A step has buried a job that has `on_dead`.
+    async fn buried(&self) -> Result<()>;
+
     /// A call may have woken a job that rested.
     async fn woken(&self) -> Result<()>;
 
+    /// What this test's rows are known by, in an outbox that other tests share.
+    #[cfg(feature = "postgres")]
+    fn outbox_namespace(&self) -> Option<String>;
+
     /// Starts a job's blocking work, whose enqueues it must treat as the job's own.
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>);
+}
+
+impl dyn Observer {
+    /// Is told of fates that were carried out, whose effects may have enqueued jobs.
+    pub async fn moved(&self, fates: &[Fate]) -> Result<()> {
+        let batches =
+            fates.iter().flat_map(|fate| &fate.effects).filter_map(|effect| match effect {
+                Effect::TellBatch(member) => Some(&member.batch),
+                _ => None,
+            });
+        for batch in batches.collect::<BTreeSet<_>>() {
+            self.batch_changed(batch).await?;
+        }
+        if fates.iter().any(|fate| fate.hook().is_some()) {
+            self.buried().await?;
+        }
+        Ok(())
+    }
 }
 
 /// A job that is about to be stored, as

@@ -3,10 +3,14 @@
 mod alarm;
 mod batch;
 mod batch_status;
+mod batch_steps;
 mod child;
 mod current;
+mod described;
 mod enqueue;
+mod enqueue_all;
 mod hooks;
+mod prepared;
 mod request;
 mod submission;
 mod template;
@@ -18,16 +22,24 @@ use parking_lot::RwLock;
 use serde::Serialize;
 
 pub(crate) use alarm::Alarm;
+pub(crate) use batch::key_of_batch;
 pub use batch::{Batch, NewBatch, batch};
 pub use batch_status::{BatchState, BatchStatus};
+pub(crate) use batch_steps::WrittenBatch;
 pub use child::{Child, IntoChild};
 pub(crate) use current::{InJob, in_job, install, set_test_client};
 pub use current::{enqueue_job, init};
-pub use enqueue::{Enqueue, Enqueued, enqueue_all};
+pub(crate) use described::Described;
+pub use enqueue::{Enqueue, Enqueued};
+pub use enqueue_all::{EnqueueAll, enqueue_all};
 use hooks::Hook;
 pub(crate) use hooks::Observer;
 pub use hooks::Outgoing;
-use request::Request;
+pub use prepared::Prepared;
+#[cfg(feature = "postgres")]
+pub(crate) use prepared::Unpacked;
+pub(crate) use request::Request;
+use request::Role;
 pub(crate) use submission::Submission;
 pub(crate) use template::Template;
 
@@ -79,6 +91,14 @@ impl Backend {
         }
     }
 
+    pub fn check_mode(&self) -> Result<()> {
+        if self.settings.mode.enqueues() {
+            return Ok(());
+        }
+        let mode = self.settings.mode.to_string();
+        Err(Error::WrongMode { operation: "enqueue", mode, needed: "api,enqueuer" })
+    }
+
     /// Checks the settings, without any I/O.
     pub fn open(config: &Config) -> Result<Self> {
         config.warn_of_slips();
@@ -91,12 +111,17 @@ impl Backend {
 impl Client {
     /// Connects, and checks that Redis can be used. Later outages are mended by reconnecting.
     ///
+    /// With [`lazy_connect`](Config::lazy_connect) it only checks the settings.
+    ///
     /// # Errors
     ///
     /// Fails promptly on a bad setting, or if Redis is unreachable, refuses or is too old.
     pub async fn connect(config: Config) -> Result<Self> {
         let client = Self::lazy(&config);
-        client.backend()?.store.verify().await?;
+        let Backend { store, settings, .. } = client.backend()?;
+        if !settings.lazy_connect {
+            store.verify().await?;
+        }
         Ok(client)
     }
 
@@ -109,9 +134,25 @@ impl Client {
     ///
     /// `args` must serialise to an array: a tuple, a `Vec` or `serde_json::json!([..])`.
     pub fn enqueue_raw(&self, class: impl Into<String>, args: impl Serialize) -> Enqueue {
-        let request =
-            self.backend().and_then(|to| Request::raw(&class.into(), &args, &to.settings));
+        let request = self
+            .backend()
+            .and_then(|to| Request::raw(&class.into(), &args, to.settings.max_job_size));
         Enqueue::new(self.clone(), request)
+    }
+
+    /// Deletes the waiting job that has this [`unique_token`](Enqueue::unique_token), and answers
+    /// whether there was one. It is one step, however many jobs wait.
+    ///
+    /// Only a job that was enqueued with [`replace`](Enqueue::replace) or `debounce` is found. One that
+    /// has started is left to finish, unless it waits for a retry.
+    ///
+    /// # Errors
+    ///
+    /// Redis is away or refuses, or the mode doesn't enqueue.
+    pub async fn withdraw(&self, token: &str) -> Result<bool> {
+        let backend = self.backend()?;
+        backend.check_mode()?;
+        backend.store.withdraw(token).await
     }
 
     fn into_enqueue<J: Job>(self, job: &J) -> Enqueue {

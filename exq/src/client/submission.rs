@@ -1,13 +1,16 @@
 //! The one way from requests to stored jobs, which enqueues, batches and cron ticks all take.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::request::invalid;
 use super::{Backend, Client, Outgoing, Request};
+use crate::Result;
+use crate::run::panic_message;
 use crate::store::{Due, NewJob, Stored};
 use crate::telemetry::EnqueueWatch;
 use crate::wire::Timestamp;
-use crate::{Error, Result};
 
 /// One call that stores jobs: [`prepare`](Self::prepare) all of them, and then
 /// [`store`](Self::store) them in whatever step the caller needs.
@@ -24,6 +27,25 @@ impl<'a> Submission<'a> {
         Ok(Self { backend, watch: EnqueueWatch::begin(), latest: Timestamp::default() })
     }
 
+    /// Goes on with jobs that earlier submissions have prepared.
+    pub fn resume(client: &'a Client, jobs: &[NewJob]) -> Result<Self> {
+        let backend = client.backend()?;
+        backend.check_mode()?;
+        Ok(Self { backend, watch: EnqueueWatch::resume(jobs), latest: backend.clock.now() })
+    }
+
+    /// Prepares one job, for a later submission to store. The job comes from stored data, so a panic of
+    /// middleware refuses it: the next process would meet the same data.
+    pub fn write_one(client: &Client, request: Request) -> Result<NewJob> {
+        let (mut submission, class) = (Submission::begin(client)?, request.class().to_owned());
+        let prepared = catch_unwind(AssertUnwindSafe(|| submission.prepare([request])));
+        let panicked = |it: Box<_>| {
+            invalid(&class, format_args!("middleware panicked: {}", panic_message(&*it)))
+        };
+        let job = prepared.map_err(panicked)??.pop();
+        Ok(job.expect("each request gives a job"))
+    }
+
     /// Passes requests through the middleware, and checks and writes each.
     pub fn prepare(&mut self, requests: impl IntoIterator<Item = Request>) -> Result<Vec<NewJob>> {
         self.write(requests).inspect_err(|error| self.watch.failed(error))
@@ -31,10 +53,7 @@ impl<'a> Submission<'a> {
 
     fn write(&mut self, requests: impl IntoIterator<Item = Request>) -> Result<Vec<NewJob>> {
         let Backend { settings, clock, hooks, .. } = self.backend;
-        if !settings.mode.enqueues() {
-            let mode = settings.mode.to_string();
-            return Err(Error::WrongMode { operation: "enqueue", mode, needed: "api,enqueuer" });
-        }
+        self.backend.check_mode()?;
         let hooks = Arc::clone(&hooks.read());
         let jobs = requests.into_iter().map(|mut request| {
             request.pass_through(&hooks)?;

@@ -1,7 +1,13 @@
 //! The job of a schedule, of which each tick gets a copy.
 
-use super::{Client, Enqueue, Request};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{Client, Described, Enqueue, Request};
 use crate::config::Settings;
+use crate::job::Spec;
 use crate::wire::{TICK_FIELD, Timestamp};
 use crate::{Job, Result};
 
@@ -12,6 +18,31 @@ impl Template {
     /// There are no settings yet, so the size is left to [`check`](Self::check).
     pub fn new<J: Job>(job: &J) -> Result<Self> {
         Request::typed(job, usize::MAX).map(Self)
+    }
+
+    pub fn raw(class: &str, args: &impl Serialize) -> Result<Self> {
+        Request::raw(class, args, usize::MAX).map(Self)
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn of(enqueue: Enqueue) -> Result<Self> {
+        enqueue.request.map(Self)
+    }
+
+    /// The job with the options that a worker can't add when it meets the job.
+    pub fn describe(&self, settings: &Settings, now: Timestamp) -> Result<Described> {
+        let (request, args) = (&self.0, RawValue::from_string(self.0.args.clone()).ok());
+        let mut job = Described::new(request.class().to_owned(), args);
+        (job.queue, job.max_retries) = (Some(request.queue.to_string()), request.max_retries);
+        if let Some((period, lock)) = request.unique_for.zip(request.lock(settings, now)?) {
+            (job.unique_for, job.unique_token) = (Some(period.as_secs_f64()), Some(lock.token));
+            job.unique_until = Some(request.until().to_string());
+        }
+        Ok(job)
+    }
+
+    pub fn described(job: Described, spec: Option<&'static Spec>) -> Result<Self> {
+        job.into_request(spec, Duration::ZERO).map(Self)
     }
 
     pub fn in_queue(mut self, queue: String) -> Self {

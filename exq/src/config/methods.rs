@@ -85,6 +85,13 @@ impl Config {
         self.with("scheduler_enable", enable.to_string())
     }
 
+    /// Whether to connect on first use, so that a web process can start while Redis is down. By
+    /// default [`init`](crate::init), [`Client::connect`](crate::Client::connect) and an app without
+    /// workers connect at once, and fail if they can't.
+    pub fn lazy_connect(self, is_lazy: bool) -> Self {
+        self.with("lazy_connect", is_lazy.to_string())
+    }
+
     /// How often the scheduler looks for due jobs. The default is every second.
     pub fn scheduler_poll_interval(self, interval: Duration) -> Self {
         self.with("scheduler_poll_interval", interval.show())

@@ -56,6 +56,7 @@ fn every_setting_has_a_method_that_sets_it() {
         .dead_max_jobs(1)
         .dead_timeout(Duration::new(400 * 86_400 + 1, 1))
         .batch_retention(Duration::from_secs(60))
+        .lazy_connect(true)
         .scheduler_enable(false)
         .scheduler_poll_interval(Duration::from_millis(20))
         .cron_catch_up(Duration::ZERO)
@@ -87,7 +88,7 @@ fn every_setting_has_a_method_that_sets_it() {
     assert_eq!(
         config.in_force().map(|(_, value, _)| value).collect::<Vec<_>>().join("|"),
         "memory://|Shop|api,enqueuer|a|7|strict 2: a|0|1|400d 1s 1ns|1m|false|20ms|0s|0s|false|n|false|\
-         1ms 500us|2|4|1024|4096|2048|elixir-atoms|r,s|1m 30s|2|word|5s|false|ca.pem|cert.pem|key.pem|\
+         1ms 500us|2|4|1024|4096|2048|elixir-atoms|r,s|1m 30s|true|2|word|5s|false|ca.pem|cert.pem|key.pem|\
          u|***|json|[::1]:1"
     );
     assert_eq!(config.resolve().unwrap().sentinel_password.unwrap().expose(), "p");

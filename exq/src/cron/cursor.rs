@@ -9,7 +9,7 @@ use crate::wire::Timestamp;
 
 /// A tick that is at most this late doesn't count as missed: the worker fires each such tick in
 /// turn.
-const LATENESS: Duration = Duration::from_secs(5);
+pub(super) const LATENESS: Duration = Duration::from_secs(5);
 /// How long a worker waits before it skips a tick, so that another worker can still fire it.
 const COURTESY: Duration = Duration::from_secs(2);
 /// A cursor further ahead than this was written while the clock was wrong.

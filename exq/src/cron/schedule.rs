@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Timetable};
+use super::{Definition, Kept, Timetable};
 use crate::client::Backend;
 use crate::client::Template;
 use crate::config::check_queue_name;
@@ -12,7 +12,8 @@ use crate::store::{Declaration, Topic};
 use crate::{Error, Job, Result};
 
 /// A job to enqueue at the times of a cron expression. Add it with
-/// [`App::schedule`](crate::App::schedule), which is where a mistake in it is reported.
+/// [`App::schedule`](crate::App::schedule), or keep it in Redis with
+/// [`Api::put_schedule`](crate::Api::put_schedule). That is where a mistake in it is reported.
 ///
 /// A job without arguments, whose times are known at compile time, needs only
 /// `#[exq::job(cron = "..")]`.
@@ -31,11 +32,12 @@ use crate::{Error, Job, Result};
 /// Each tick is enqueued once, however many workers declare the schedule. After downtime, only the
 /// latest missed tick is, and only within [`cron_catch_up`](crate::Config::cron_catch_up).
 #[derive(Clone, Debug)]
-#[must_use = "a schedule does nothing until it is given to `App::schedule`"]
+#[must_use = "a schedule does nothing until it is given to `App::schedule` or `Api::put_schedule`"]
 pub struct Schedule {
     name: String,
     cron: String,
     timezone: Option<String>,
+    queue: Option<String>,
     job: Result<Template>,
 }
 
@@ -44,12 +46,17 @@ impl Schedule {
     /// weekday), six with seconds first, or a name such as `@daily`. A zone may follow them, or stand
     /// before them as `CRON_TZ=Europe/Paris`.
     pub fn new<J: Job>(cron: impl Into<String>, job: J) -> Self {
-        Self {
-            name: J::NAME.to_owned(),
-            cron: cron.into(),
-            timezone: None,
-            job: Template::new(&job),
-        }
+        Self::of(cron.into(), J::NAME, Template::new(&job))
+    }
+
+    /// The same for a job that has no type here, as [`Client::enqueue_raw`](crate::Client::enqueue_raw)
+    /// takes it.
+    pub fn raw(cron: impl Into<String>, class: &str, args: impl Serialize) -> Self {
+        Self::of(cron.into(), class, Template::raw(class, &args))
+    }
+
+    pub(crate) fn of(cron: String, name: &str, job: Result<Template>) -> Self {
+        Self { name: name.to_owned(), cron, timezone: None, queue: None, job }
     }
 
     /// Reads the times in this IANA zone, such as `"Europe/Paris"`, instead of UTC.
@@ -67,12 +74,22 @@ impl Schedule {
 
     /// Puts the jobs in this queue instead of their usual one.
     pub fn queue(mut self, queue: impl Into<String>) -> Self {
-        self.job = self.job.map(|job| job.in_queue(queue.into()));
+        self.queue = Some(queue.into());
         self
     }
 
     fn timetable(&self) -> Result<Timetable, String> {
         Timetable::read(&self.cron, self.timezone.as_deref())
+    }
+
+    /// Checks it for the store, and gives its definition.
+    pub(crate) fn keep(self, backend: &Backend) -> Result<(Checked, String)> {
+        let (name, has_own_queue) = (self.name.clone(), self.queue.is_some());
+        let checked = (self.check(backend))
+            .map_err(|problem| Error::input(format!("the schedule {name:?}: {problem}")))?;
+        let job = checked.job.describe(&backend.settings, backend.clock.now())?;
+        let definition = checked.timetable.definition.clone();
+        Ok((checked, Kept { definition, job, has_own_queue }.to_text()))
     }
 
     fn check(self, Backend { settings, clock, .. }: &Backend) -> Result<Checked, String> {
@@ -93,8 +110,9 @@ impl Schedule {
                 self.cron
             ));
         }
+        let job = self.job.map(|job| self.queue.into_iter().fold(job, Template::in_queue));
         let job =
-            self.job.and_then(|job| job.check(settings, clock.now())).map_err(|e| e.to_string())?;
+            job.and_then(|job| job.check(settings, clock.now())).map_err(|e| e.to_string())?;
         Ok(Checked { name: self.name, timetable, job })
     }
 }

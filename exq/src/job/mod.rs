@@ -22,6 +22,7 @@ pub use self::unique::UniqueUntil;
 pub(crate) use self::unique::unique_token;
 pub(crate) use self::value::encode_value;
 pub use self::value::{JobValue, KeepsResult, OtherShape, Returns, Shape};
+use crate::wire::OnDead;
 
 /// A job with its arguments: the struct that `#[exq::job]` generates for a function.
 ///
@@ -68,6 +69,9 @@ pub struct Spec {
     pub unique_until: UniqueUntil,
     /// Indexes into `params`, in ascending order.
     pub unique_by: Option<&'static [usize]>,
+    pub debounce: Option<Duration>,
+    pub debounce_max: Option<Duration>,
+    pub on_dead: Option<fn() -> &'static Spec>,
     /// Indexes into `params`, as they were listed.
     pub partition_by: &'static [usize],
     pub ordered_by: &'static [usize],
@@ -77,6 +81,20 @@ pub struct Spec {
     pub params: &'static [Param],
     pub file: &'static str,
     pub line: u32,
+}
+
+impl Spec {
+    /// What `on_dead` names.
+    pub(crate) fn hook(&self) -> Option<OnDead> {
+        let Self { name, queue, max_retries, priority, .. } = self.on_dead?();
+        let priority = (*priority != crate::Priority::Normal).then(|| priority.to_string());
+        Some(OnDead {
+            class: (*name).to_owned(),
+            queue: (*queue).to_owned(),
+            retry: *max_retries,
+            priority,
+        })
+    }
 }
 
 /// A parameter that is stored in the job's `args`.

@@ -26,15 +26,19 @@ pub enum UniqueUntil {
     Start,
     /// Only when `unique_for` has passed, however early the job ends.
     Expiry,
+    /// As `Success`, but once the job has started, one duplicate is accepted, and waits for its end. So
+    /// a change made during a run gets a run of its own, and the two don't overlap.
+    Serial,
 }
 
 impl UniqueUntil {
-    /// The name in the attribute and in the payload: `success`, `start` or `expiry`.
+    /// The name in the attribute and in the payload: `success`, `start`, `expiry` or `serial`.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Success => "success",
             Self::Start => "start",
             Self::Expiry => "expiry",
+            Self::Serial => "serial",
         }
     }
 }
@@ -49,12 +53,12 @@ impl FromStr for UniqueUntil {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        [Self::Success, Self::Start, Self::Expiry]
+        [Self::Success, Self::Start, Self::Expiry, Self::Serial]
             .into_iter()
             .find(|until| until.as_str().eq_ignore_ascii_case(text.trim()))
             .ok_or_else(|| {
                 Error::input(format!(
-                    "`unique_until` is \"success\", \"start\" or \"expiry\", not {text:?}"
+                    "`unique_until` is \"success\", \"start\", \"expiry\" or \"serial\", not {text:?}"
                 ))
             })
     }
@@ -215,10 +219,15 @@ mod tests {
 
     #[test]
     fn unique_until_is_read_as_people_type_it() {
-        for until in [UniqueUntil::Success, UniqueUntil::Start, UniqueUntil::Expiry] {
+        for until in
+            [UniqueUntil::Success, UniqueUntil::Start, UniqueUntil::Expiry, UniqueUntil::Serial]
+        {
             assert_eq!(format!(" {until}\n").to_uppercase().parse::<UniqueUntil>().unwrap(), until);
         }
         let error = "strat".parse::<UniqueUntil>().unwrap_err().to_string();
-        assert_eq!(error, r#"`unique_until` is "success", "start" or "expiry", not "strat""#);
+        assert_eq!(
+            error,
+            r#"`unique_until` is "success", "start", "expiry" or "serial", not "strat""#
+        );
     }
 }

@@ -7,7 +7,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 use tracing::{Dispatch, Span, dispatcher};
 
-use super::Activity;
+use super::panics::Site;
+use super::{Activity, panic_message};
 use crate::Client;
 use crate::client::InJob;
 
@@ -40,6 +41,7 @@ where
         let _runtime = runtime.as_ref().map(Handle::enter);
         let work = || span.in_scope(|| job.run_blocking(work));
         let result = catch_unwind(AssertUnwindSafe(|| dispatcher::with_default(&subscriber, work)));
+        let result = result.map_err(|panic| (Site::take(panic_message(&*panic)), panic));
         // In this order, so that a job which has the result finds no work left to cancel.
         drop((span, busy));
         _ = sender.send(result);
@@ -50,7 +52,10 @@ where
     }
     async {
         match result.await {
-            Ok(result) => result.unwrap_or_else(|panic| resume_unwind(panic)),
+            Ok(result) => result.unwrap_or_else(|(site, panic)| {
+                Site::resume(site);
+                resume_unwind(panic)
+            }),
             // The test's runtime is ending, and drops this task too.
             Err(_) => std::future::pending().await,
         }

@@ -16,7 +16,7 @@ use super::{Activity, Environment, blocking};
 use crate::job::Failure;
 use crate::store::Adjustment;
 use crate::wire::{DEFAULT_QUEUE, Payload, Route, TICK_FIELD, Timestamp, new_jid};
-use crate::{Batch, Client, JobValue, Outcome};
+use crate::{Batch, Client, Death, JobValue, Outcome};
 
 /// Describes one run of a job. Ask for it with a `#[context]` parameter. Clones are cheap.
 ///
@@ -115,6 +115,12 @@ impl JobContext {
     #[must_use]
     pub fn with_tick(self, tick: SystemTime) -> Self {
         self.with_value(Tick(tick))
+    }
+
+    /// Sets the [`death`](Self::death), for a unit test.
+    #[must_use]
+    pub fn with_death(self, jid: impl Into<String>, cause: impl Into<String>) -> Self {
+        self.with_value(Death { jid: jid.into(), cause: cause.into(), ..Death::default() })
     }
 
     /// Makes the run [cancelled](Self::is_cancelled), for a unit test.
@@ -226,6 +232,21 @@ impl JobContext {
     pub fn tick(&self) -> Option<SystemTime> {
         let stored = || self.field::<Timestamp>(TICK_FIELD).map(SystemTime::from);
         self.get().map(|Tick(time)| *time).or_else(stored)
+    }
+
+    /// Which job has died and why, if this one runs as that job's `on_dead`.
+    ///
+    /// ```
+    /// #[exq::job(on_dead = MarkFailed)]
+    /// async fn fulfil(order: u64) {}
+    ///
+    /// #[exq::job]
+    /// async fn mark_failed(order: u64, #[context] job: exq::JobContext) {
+    ///     println!("order {order} has failed: {}", job.death().unwrap_or_default().cause);
+    /// }
+    /// ```
+    pub fn death(&self) -> Option<Death> {
+        self.get().cloned().or_else(|| self.field(Death::FIELD))
     }
 
     /// The worker's client. The job itself has it as the current one; a task that it spawns doesn't.

@@ -15,7 +15,7 @@ use super::steps::{Halt, Journal, Seat, drive};
 use super::threads::occupy;
 use super::{
     Activity, Environment, JobContext, Problem, Registration, Registry, Stack, failure, fates,
-    setback, steer,
+    panics, setback, steer,
 };
 use crate::client::{Alarm, Backend, InJob};
 use crate::clock::Clock;
@@ -62,6 +62,7 @@ impl Found<'_> {
 impl Executor {
     pub fn new(environment: Environment, middleware: Stack, watchdog: Handle) -> Result<Self> {
         let Backend { store, settings, clock, alarm, .. } = environment.client.backend()?;
+        panics::note_sites();
         Ok(Self {
             registry: Registry::global()?,
             middleware,
@@ -163,10 +164,10 @@ impl Executor {
             Arc::clone(&self.environment),
             activity.clone(),
         );
-        // The lock is released before the job starts. Otherwise a job enqueued for a later update
+        // The lock is opened before the job starts. Otherwise a job enqueued for a later update
         // would be refused as a duplicate of this run, which has already read the old data.
-        if let Some(unlock) = fates::lock_until_start(job) {
-            let release = || self.store.unlock(&unlock);
+        if let Some(lock) = fates::lock_to_start(job) {
+            let release = || self.store.start_holder(&lock);
             Box::pin(Backoff::default().insist("release a unique lock", release)).await;
         }
 

@@ -4,8 +4,10 @@ use std::any::Any;
 use std::error::Error;
 use std::fmt::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::panics::Site;
 use crate::Outcome;
 use crate::error::Setback;
 use crate::job::{Course, Failure, Steer};
@@ -24,8 +26,17 @@ impl Failure {
     }
 
     pub(super) fn from_panic(panic: Box<dyn Any + Send>) -> Self {
-        Self::own("Panic", format!("panicked: {}", panic_message(&*panic)))
+        let message = panic_message(&*panic).to_owned();
+        let error = Panicked { site: Site::take(&message), message };
+        Self { class: "exq::Panic".to_owned(), error: error.into() }
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("panicked: {message}")]
+struct Panicked {
+    message: String,
+    site: Option<Arc<Site>>,
 }
 
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
@@ -49,6 +60,9 @@ pub(crate) struct Problem {
     /// What the error asks for in place of the backoff.
     pub retry_in: Option<Duration>,
     redacted: Option<Box<str>>,
+    /// Stored only if the job dies, as is the site.
+    pub(super) causes: Vec<String>,
+    pub(super) site: Option<Arc<Site>>,
 }
 
 impl Problem {
@@ -69,15 +83,16 @@ impl Problem {
 impl From<&Failure> for Problem {
     fn from(failure: &Failure) -> Self {
         // `Display` and `source` are the application's code.
-        match catch_unwind(AssertUnwindSafe(|| describe(&*failure.error))) {
-            Ok(message) => {
+        match catch_unwind(AssertUnwindSafe(|| describe_chain(&*failure.error))) {
+            Ok((message, causes)) => {
+                let site = failure.error.downcast_ref().and_then(|it: &Panicked| it.site.clone());
                 let quoting = failure.error.downcast_ref::<Quoting>();
                 let redacted = quoting.map(|error| error.redacted.as_str().into());
                 let retry_in = match super::steer::course_of(&*failure.error) {
                     Some(Course::RetryIn(delay)) => Some(delay),
                     _ => None,
                 };
-                Self { class: failure.class.clone(), message, retry_in, redacted }
+                Self { class: failure.class.clone(), message, retry_in, redacted, causes, site }
             }
             Err(panic) => Self::from(&Failure::from_panic(panic)),
         }
@@ -93,24 +108,37 @@ pub(super) fn brief(result: &Result<Outcome, Problem>) -> Option<Result<Outcome,
     match result {
         Ok(Outcome::Done | Outcome::Snooze(_)) => None,
         Ok(Outcome::Discard(reason)) => Some(Ok(Outcome::Discard(cut(reason)?))),
-        Err(problem) => Some(Err(Problem { message: cut(&problem.message)?, ..problem.clone() })),
+        Err(problem) => {
+            let message = cut(&problem.message).unwrap_or_else(|| problem.message.clone());
+            let brief = Problem { message, causes: Vec::new(), site: None, ..problem.clone() };
+            (brief.message != problem.message || problem.site.is_some()).then_some(Err(brief))
+        }
     }
 }
 
 /// An error and its causes, on one line and within the limit.
 pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
-    let mut message = Bounded::default();
+    describe_chain(error).0
+}
+
+/// The same, and the causes one by one, which are within that limit together.
+fn describe_chain(error: &(dyn Error + 'static)) -> (String, Vec<String>) {
+    let (mut message, mut texts, mut room) = (Bounded::default(), Vec::new(), MAX_MESSAGE);
     _ = write!(message, "{error}");
     let causes = std::iter::successors(error.source(), |&cause| cause.source()).take(MOST_CAUSES);
     for cause in causes.filter(|cause| !cause.is::<Setback>() && !cause.is::<Steer>()) {
         let mut text = Bounded::default();
         _ = write!(text, "{cause}");
         // Many errors show their cause themselves.
-        if !message.0.ends_with(&text.0) && write!(message, ": {}", text.0).is_err() {
+        let is_full = !message.0.ends_with(&text.0) && write!(message, ": {}", text.0).is_err();
+        text.0.truncate(text.0.floor_char_boundary(room));
+        room -= text.0.len();
+        texts.extend((!text.0.is_empty()).then_some(text.0));
+        if is_full {
             break;
         }
     }
-    message.0
+    (message.0, texts)
 }
 
 /// Text that refuses to grow past [`MAX_MESSAGE`], and ends in `...` if it had to.
@@ -137,7 +165,9 @@ mod tests {
     #[test]
     fn causes_follow_the_error() {
         let error = anyhow::anyhow!("refused").context("connecting").context("charging");
-        assert_eq!(Problem::from(&Failure::of(error)).message, "charging: connecting: refused");
+        let Problem { message, causes, .. } = Problem::from(&Failure::of(error));
+        assert_eq!(message, "charging: connecting: refused");
+        assert_eq!(causes, ["connecting", "refused"]);
     }
 
     #[test]

@@ -3,11 +3,15 @@
 use std::panic::catch_unwind;
 use std::time::Duration;
 
-use super::{JobContext, Problem, panic_message};
+use super::{JobContext, Problem, on_dead, panic_message};
+use crate::UniqueUntil::{Serial, Start, Success};
 use crate::clock::Clock;
 use crate::job::default_backoff;
 use crate::store::{Conclusion, Destination, Effect, End, Fate, Member, Unlock};
-use crate::wire::{CANCELLED_CLASS, Crashes, Payload, Report, Rewrite, Route, Timestamp, new_jid};
+use crate::wire::{
+    CANCELLED_CLASS, CAUSES_FIELD, Crashes, PanicTrace, Payload, Report, Rewrite, Route, Timestamp,
+    new_jid,
+};
 use crate::{Outcome, UniqueUntil};
 
 pub(super) fn after_run(
@@ -19,7 +23,7 @@ pub(super) fn after_run(
 ) -> Fate {
     match result {
         Ok(Outcome::Done) => {
-            Fate { effects: effects(job, &[UniqueUntil::Success]), ..Destination::Done.into() }
+            Fate { effects: effects(job, &[Success, Serial]), ..Destination::Done.into() }
         }
         Ok(Outcome::Snooze(delay)) => {
             let message = format!("Snoozed for {} seconds", delay.as_secs_f64());
@@ -36,7 +40,7 @@ pub(super) fn after_run(
 /// Sends a job to the dead set, whatever retries it has left.
 pub(crate) fn buried(job: &Payload<'_>, queue: &str, problem: &Problem, now: Timestamp) -> Fate {
     let jid = job.jid().unwrap_or_else(|| new_jid().into());
-    end(job, &with_failure(job, &jid, queue, problem, now), problem, Destination::Dead)
+    end(job, &jid, queue, problem, Destination::Dead, now)
 }
 
 pub(crate) fn cancelled(job: &Payload<'_>, queue: &str, now: Timestamp) -> Fate {
@@ -99,7 +103,7 @@ fn after_failure(
     let out_of_time = job.retry_for().zip(failing_for).is_some_and(|(most, so_far)| so_far > most);
     if run.attempt() > run.max_retries() || out_of_time {
         let to = if job.kept_when_dead() { Destination::Dead } else { Destination::Dropped };
-        return end(job, &payload(problem), problem, to);
+        return end(job, run.jid(), &queue, problem, to, now);
     }
 
     if let Some(delay) = problem.retry_in {
@@ -123,8 +127,24 @@ fn retry(mut payload: Rewrite<'_>, delay: Duration, now: Timestamp) -> Fate {
     Fate { rewritten: Some(payload.to_bytes()), ..Destination::Retry(due.since(now)).into() }
 }
 
-fn end(job: &Payload<'_>, payload: &Rewrite<'_>, problem: &Problem, to: Destination) -> Fate {
+/// The fate of a job that has died, whether or not the dead set keeps it.
+fn end(
+    job: &Payload<'_>,
+    jid: &str,
+    queue: &str,
+    problem: &Problem,
+    to: Destination,
+    now: Timestamp,
+) -> Fate {
+    let mut payload = with_failure(job, jid, queue, problem, now);
+    if !problem.causes.is_empty() {
+        payload.set(CAUSES_FIELD, &problem.causes);
+    }
+    if let Some(site) = problem.site.as_ref().filter(|_| to == Destination::Dead) {
+        payload.set(PanicTrace::FIELD, site.trace());
+    }
     let mut fate = Fate { rewritten: Some(payload.to_bytes()), ..release(job, to) };
+    fate.effects.extend(on_dead::hook(job, jid, problem, now).map(Box::new).map(Effect::Enqueue));
     if let Some(record) = job.route().and_then(|route| route.record) {
         let ending =
             if problem.class == CANCELLED_CLASS { Report::Cancelled } else { Report::Dead };
@@ -136,7 +156,7 @@ fn end(job: &Payload<'_>, payload: &Rewrite<'_>, problem: &Problem, to: Destinat
 
 /// Sends a job where it won't run, lets an equal one be enqueued, and tells its batch.
 pub(crate) fn release(job: &Payload<'_>, to: Destination) -> Fate {
-    Fate { effects: effects(job, &[UniqueUntil::Start, UniqueUntil::Success]), ..to.into() }
+    Fate { effects: effects(job, &[Start, Success, Serial]), ..to.into() }
 }
 
 /// Releases the job's lock if it is of one of these kinds, and tells its batch if it has one.
@@ -149,17 +169,17 @@ fn effects(job: &Payload<'_>, locks: &[UniqueUntil]) -> Vec<Effect> {
         .collect()
 }
 
-/// The lock to release before the job's function is called.
-pub(super) fn lock_until_start(job: &Payload<'_>) -> Option<Unlock> {
-    lock_of(job, &[UniqueUntil::Start]).filter(|_| job.failures() == 0)
+/// The lock that must hear of the job's start before its function is called.
+pub(super) fn lock_to_start(job: &Payload<'_>) -> Option<Unlock> {
+    lock_of(job, &[Start, Serial]).filter(|lock| lock.is_serial || job.failures() == 0)
 }
 
 fn lock_of(job: &Payload<'_>, kinds: &[UniqueUntil]) -> Option<Unlock> {
     let token = job.unique_token()?;
     // A lock of a kind that only a later version knows is left to expire.
-    let until = job.unique_until().map_or(Ok(UniqueUntil::Success), |until| until.parse()).ok()?;
+    let until = job.unique_until().map_or(Ok(Success), |until| until.parse()).ok()?;
     let jid = job.jid().filter(|_| kinds.contains(&until))?;
-    Some(Unlock { token: token.into_owned(), jid: jid.into_owned() })
+    Some(Unlock { token: token.into_owned(), jid: jid.into_owned(), is_serial: until == Serial })
 }
 
 /// When the job first failed. A snooze also writes `failed_at`, but is not a failure.
@@ -204,6 +224,7 @@ fn with_problem<'a>(
     }
     // The backtrace is of an earlier error, Sidekiq's scheduler would obey `at` again, and a job
     // that got this far is no longer suspected of crashes.
-    payload.remove("error_backtrace").remove("at").remove(Crashes::FIELD);
+    payload.remove("error_backtrace").remove(CAUSES_FIELD).remove(PanicTrace::FIELD);
+    payload.remove("at").remove(Crashes::FIELD);
     payload
 }

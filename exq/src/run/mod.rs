@@ -9,6 +9,8 @@ mod executor;
 mod failure;
 pub(crate) mod fates;
 mod middleware;
+mod on_dead;
+mod panics;
 pub(crate) mod recovery;
 mod registry;
 mod setback;

@@ -125,6 +125,11 @@ impl Registry {
         self.by_class.get(class).or_else(|| self.by_class.get(&*canonical_class(class))).copied()
     }
 
+    /// The attribute of this program's job with this name, if it has one.
+    pub fn spec_of(class: &str) -> Option<&'static Spec> {
+        Some(Self::global().ok()?.find(class)?.spec)
+    }
+
     /// Checks that the jobs of a queue have the state that they ask for.
     pub fn check_state(&self, queue: &str, provided: &[TypeId]) -> Result<()> {
         let jobs = self.jobs.iter().filter(|job| job.spec.queue == queue);

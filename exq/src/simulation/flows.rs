@@ -30,7 +30,7 @@ pub(super) struct Flows {
 }
 
 impl History {
-    fn agree(&mut self, jid: &str, name: &str, fact: impl ToString) {
+    pub fn agree(&mut self, jid: &str, name: &str, fact: impl ToString) {
         let fact = fact.to_string();
         self.note("fact", (jid, name, &fact));
         let known = self

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::flows::{FLOWS, Flows};
+use super::latecomers::Latecomers;
 use super::ledger::{JobEntry, Ledger};
 use super::workload::{LIMITED, MOST_RUNNING, MOST_STARTS, RATE_PERIOD, RATED, TICK_PERIOD};
 use crate::clock::Clock;
@@ -24,6 +25,7 @@ pub(super) struct History {
     digest: DefaultHasher,
     pub ledger: Ledger,
     pub flows: Flows,
+    pub latecomers: Latecomers,
     /// How often each job has started.
     runs: BTreeMap<String, u32>,
     /// The jobs that have run to their end with success.
@@ -36,7 +38,7 @@ pub(super) struct History {
 
 impl History {
     pub fn new(clock: Clock, is_traced: bool) -> Self {
-        let (digest, ledger, flows, runs, succeeded, tainted, violation, failed) =
+        let (digest, ledger, flows, latecomers, runs, succeeded, tainted, violation, failed) =
             Default::default();
         let began = clock.now();
         Self {
@@ -46,6 +48,7 @@ impl History {
             digest,
             ledger,
             flows,
+            latecomers,
             runs,
             succeeded,
             tainted,
@@ -103,7 +106,7 @@ impl History {
     pub fn stored(&mut self, job: &NewJob, answer: &Stored) {
         self.note("stored", (answer, &job.queue, &job.lock));
         if job.queue == FLOWS {
-            return;
+            return self.stored_latecomer(job, answer);
         }
         if let Stored::Conflict(holder) = answer {
             let entry = self.ledger.jobs.get(holder);
@@ -243,6 +246,7 @@ impl History {
         {
             self.fail(format!("job {jid} is lost"));
         }
+        self.check_latecomers();
         let first_due = quiet_since..quiet_since.plus(TICK_PERIOD);
         if !self.ledger.ticks.iter().any(|tick| first_due.contains(tick)) {
             self.fail("a tick was missed while the fleet was well");

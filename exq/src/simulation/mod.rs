@@ -3,12 +3,13 @@
 //! A seed decides the settings, the jobs, every delay and every fault, so a seed that fails does so
 //! again in the same way. `tests/simulate` runs many seeds, or shows the steps of one.
 //!
-//! Jobs (`workload`, `flows`) run in processes (`process`), which reach the store over a faulty `network`
+//! Jobs (`workload`, `flows`, `latecomers`) run in processes (`process`), which reach the store over a faulty `network`
 //! while a `nemesis` harms them. A `witness` notes each step of the store in a `ledger`, and the
 //! `history` checks the steps and the runs against exq's promises.
 
 mod flows;
 mod history;
+mod latecomers;
 mod ledger;
 mod nemesis;
 mod network;

@@ -1,6 +1,7 @@
 //! A process's way to the store, on which a request or a reply may be lost, late or doubled.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -180,6 +181,12 @@ carried!(Cron {
     advance(; advance: Advance) -> Advanced;
     declared(schedule: &str;) -> Vec<String>;
 });
+carried!(Handover {
+    enqueue_once(; jobs: Vec<(String, NewJob)>) -> Vec<Stored>;
+    confirm(ids: &[String];) -> ();
+    claim_outbox(outbox: &str, relay: &str; lease: Duration) -> Option<Epoch>;
+    relay(epoch: &Epoch; load: Load) -> Option<Vec<Stored>>;
+});
 carried!(Intake {
     enqueue(; jobs: Vec<NewJob>) -> Vec<Stored>, by Route::Receipted;
     is_full(;) -> bool;
@@ -191,7 +198,11 @@ carried!(Lanes {
     read_slots(lane: &str, slots: &[Slot];) -> Vec<Option<Bytes>>;
 });
 carried!(Locks {
-    unlock(unlock: &Unlock;) -> ();
+    start_holder(lock: &Unlock;) -> ();
+    release(token: &str;) -> bool;
+    withdraw(token: &str;) -> bool;
+    lock(token: &str;) -> Option<LockReport>;
+    locks(; cursor: u64) -> (u64, Vec<LockReport>);
 });
 carried!(Orphans {
     orphans(;) -> Vec<Orphan>;
@@ -252,6 +263,12 @@ carried!(Reports {
     lane_sizes(lanes: &[String];) -> Vec<u64>;
     declarations(;) -> Vec<(String, Declaration)>;
     purge(;) -> ();
+});
+carried!(Schedules {
+    put_schedule(name: &str, definition: &str; next: Timestamp) -> ();
+    remove_schedule(name: &str;) -> bool;
+    stored_schedules(from: &str; limit: usize) -> Vec<StoredSchedule>;
+    tick(; ticks: Vec<Tick>) -> Vec<Ticked>;
 });
 carried!(Timed {
     due(look: &Look;) -> DueJobs;

@@ -61,6 +61,23 @@ impl Witness {
         Ok(answers)
     }
 
+    pub async fn enqueue_once(&self, jobs: Vec<(String, NewJob)>) -> Result<Vec<Stored>> {
+        let answers = self.store().enqueue_once(jobs.clone()).await?;
+        jobs.iter().zip(&answers).for_each(|((_, job), answer)| self.history().stored(job, answer));
+        Ok(answers)
+    }
+
+    pub async fn tick(&self, ticks: Vec<Tick>) -> Result<Vec<Ticked>> {
+        let answers = self.store().tick(ticks.clone()).await?;
+        for (tick, answer) in ticks.into_iter().zip(&answers) {
+            if let (Some((time, job)), Ticked::Fired(answer)) = (tick.fire, answer) {
+                self.history().stored(&job, answer);
+                self.history().agree(&tick.seen.name, &time.to_string(), &job.jid);
+            }
+        }
+        Ok(answers)
+    }
+
     pub async fn grow_batch(&self, id: &str, step: BatchStep) -> Result<Grown> {
         let grown = self.store().grow_batch(id, step.clone()).await?;
         let (Grown::Yes(answers), Some(Opening { callbacks, .. })) = (&grown, step.opening) else {
@@ -89,9 +106,9 @@ impl Witness {
         Ok(advanced)
     }
 
-    pub async fn unlock(&self, unlock: &Unlock) -> Result<()> {
+    pub async fn start_holder(&self, unlock: &Unlock) -> Result<()> {
         self.history().moved(&unlock.jid);
-        self.store().unlock(unlock).await
+        self.store().start_holder(unlock).await
     }
 
     pub async fn transfer(&self, from: &Place, moves: &[(Entry, Fate)]) -> Result<Vec<Moved>> {

@@ -8,6 +8,7 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep};
 
 use super::flows::{self, FLOWS};
+use super::latecomers;
 use super::process::Process;
 use super::witness::Witness;
 use super::world::{World, chance, millis, one_of};
@@ -127,7 +128,8 @@ pub(super) async fn produce(world: Arc<World>) {
     while !world.calm.is_cancelled() {
         producer.condition.lock().flaky_until = Instant::now() + millis(0..=2);
         // The witness knows what was stored, whatever the answer.
-        match fastrand::u8(..12) {
+        match fastrand::u8(..15) {
+            12.. => latecomers::produce(&client).await,
             10.. => flows::produce(&world, &client).await,
             0 => {
                 let members = (0..fastrand::u8(..5)).map(|_| any_job(&client));

@@ -20,6 +20,7 @@ mod batches;
 pub(crate) mod checkup;
 mod cron;
 mod fate;
+mod handover;
 mod intake;
 mod lanes;
 mod limits;
@@ -32,6 +33,7 @@ mod queue;
 mod records;
 mod reports;
 mod retention;
+mod schedules;
 mod timed;
 mod unique;
 
@@ -41,9 +43,14 @@ pub(crate) use backend::memory::MemoryStore;
 use backend::redis::RedisStore;
 pub(crate) use backoff::Backoff;
 pub(crate) use backups::{Backup, Backups, Returned, Search};
-pub(crate) use batches::{BatchReport, BatchStep, Batches, Callbacks, Grown, Member, Opening};
+pub(crate) use batches::{
+    BatchReport, BatchStep, Batches, Callbacks, Grown, Member, Opening, Resumable,
+};
 pub(crate) use cron::{Advance, Advanced, Cron};
 pub(crate) use fate::{Destination, Effect, Fate, Start};
+#[cfg(any(feature = "postgres", test))]
+pub(crate) use handover::{Epoch, Load};
+pub(crate) use handover::{Guard, Handover};
 pub(crate) use intake::{Due, Intake, NewJob, Stored};
 pub(crate) use lanes::{Exchange, Exchanged, Fetched, Lane, Lanes, Slot, SlotReader, Supply};
 pub(crate) use limits::{LONGEST_HOLD, Pauses};
@@ -65,8 +72,9 @@ pub(crate) use records::{
 pub(crate) use refusals::Refusals;
 pub(crate) use reports::{Period, ProcessReport, Reports, Tally};
 pub(crate) use retention::Retention;
-pub(crate) use timed::{DueJobs, Look, Timed};
-pub(crate) use unique::{Lock, Locks, Unlock};
+pub(crate) use schedules::{LOCK_MARGIN, Schedules, StoredSchedule, Tick, Ticked};
+pub(crate) use timed::{DueJobs, Look, Ticks, Timed};
+pub(crate) use unique::{IfHeld, Lock, LockReport, Locks, Unlock};
 
 use crate::Result;
 use crate::clock::Clock;
@@ -86,8 +94,8 @@ macro_rules! store {
 }
 
 store!(
-    Backups, Batches, Cron, Intake, Lanes, Locks, Orphans, Owners, Partitions, Pauses, Places,
-    Queues, Records, Reports, Timed
+    Backups, Batches, Cron, Handover, Intake, Lanes, Locks, Orphans, Owners, Partitions, Pauses,
+    Places, Queues, Records, Reports, Schedules, Timed
 );
 
 /// Makes the store that the settings name, without any I/O.

@@ -3,7 +3,7 @@
 
 #![cfg_attr(not(all(feature = "metrics", feature = "opentelemetry")), allow(unused_variables))]
 
-use crate::store::Stored;
+use crate::store::{NewJob, Stored};
 use crate::{Error, Outgoing};
 
 pub(crate) struct EnqueueWatch {
@@ -20,6 +20,16 @@ impl EnqueueWatch {
             meter: super::metrics::EnqueueMeter::start(),
             #[cfg(feature = "opentelemetry")]
             producer: super::otel::Producer::start(),
+        }
+    }
+
+    /// For jobs that are written already, and have had their span.
+    pub fn resume(jobs: &[NewJob]) -> Self {
+        Self {
+            #[cfg(feature = "metrics")]
+            meter: super::metrics::EnqueueMeter::resume(jobs),
+            #[cfg(feature = "opentelemetry")]
+            producer: None,
         }
     }
 

@@ -15,7 +15,8 @@ use parking_lot::RwLock;
 use crate::Outcome;
 use crate::clock::Clock;
 use crate::run::{Problem, Registry};
-use crate::store::{Destination, Stored};
+use crate::store::{Destination, NewJob, Stored};
+use crate::wire::Payload;
 use crate::{Api, JobContext, Outgoing, Result};
 
 const ENQUEUED: &str = "exq_jobs_enqueued_total";
@@ -28,6 +29,8 @@ const RUNNING: &str = "exq_jobs_running";
 const QUEUE_SIZE: &str = "exq_queue_size";
 const QUEUE_LATENCY: &str = "exq_queue_latency_seconds";
 const SET_SIZE: &str = "exq_set_size";
+const OUTBOX_ROWS: &str = "exq_outbox_rows";
+const OUTBOX_AGE: &str = "exq_outbox_age_seconds";
 
 const UNKNOWN_CLASS: &str = "(unknown)";
 const OTHER_QUEUE: &str = "(other)";
@@ -49,11 +52,13 @@ fn describe() {
     describe_gauge!(QUEUE_SIZE, "Jobs that wait in a queue.");
     describe_gauge!(QUEUE_LATENCY, Unit::Seconds, "How long a queue's oldest job has waited.");
     describe_gauge!(SET_SIZE, "Jobs in the scheduled, retry, resting or dead set.");
+    describe_gauge!(OUTBOX_ROWS, "Committed rows that wait in an outbox.");
+    describe_gauge!(OUTBOX_AGE, Unit::Seconds, "How long ago an outbox's oldest row was written.");
 }
 
 /// Whether a recorder is installed. The facade doesn't say, but its default recorder is a static of
 /// size zero. An installed one is boxed, and a box of size zero has its alignment as its address.
-fn recording() -> bool {
+pub(crate) fn recording() -> bool {
     static DESCRIBED: Once = Once::new();
     let installed = metrics::with_recorder(|recorder| {
         size_of_val(recorder) > 0 || std::ptr::from_ref(recorder).addr() == align_of_val(recorder)
@@ -87,6 +92,14 @@ pub(super) struct EnqueueMeter(Vec<[Label; 2]>);
 impl EnqueueMeter {
     pub fn start() -> Option<Self> {
         recording().then(|| Self(Vec::new()))
+    }
+
+    pub fn resume(jobs: &[NewJob]) -> Option<Self> {
+        let of = |job: &NewJob| match Payload::parse(job.payload.as_bytes()) {
+            Ok(payload) => labels(&payload.call().class, &job.queue),
+            Err(_) => labels(UNKNOWN_CLASS, &job.queue),
+        };
+        recording().then(|| Self(jobs.iter().map(of).collect()))
     }
 
     pub fn add(&mut self, job: &Outgoing<'_>) {
@@ -156,6 +169,12 @@ pub(super) fn count_evicted(expired: u64, surplus: u64) {
         counter!(EVICTED, "limit" => "dead_timeout").increment(expired);
         counter!(EVICTED, "limit" => "dead_max_jobs").increment(surplus);
     }
+}
+
+#[cfg(feature = "postgres")]
+pub(crate) fn gauge_outbox(database: String, rows: u64, age: Duration) {
+    gauge!(OUTBOX_ROWS, "database" => database.clone()).set(rows as f64);
+    gauge!(OUTBOX_AGE, "database" => database).set(age);
 }
 
 /// Keeps the gauges of what is in Redis up to date. It never returns.

@@ -5,7 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use super::expect;
 use super::kit::Kit;
-use crate::cron::check_all;
+use crate::cron::{Checked, Kept, Timetable, check_all};
+use crate::run::Registry;
+use crate::store::{PAGE_JOBS, StoredSchedule};
 use crate::wire::Timestamp;
 use crate::{Error, Result, Schedule};
 
@@ -17,7 +19,8 @@ pub fn schedule(schedule: Schedule) {
 }
 
 /// Enqueues every tick that is due after `start` and up to `span` later, in order and without
-/// sleeping. The schedules are those of the program's attributes, and those given to [`schedule`].
+/// sleeping. The schedules are those of the program's attributes, those given to [`schedule`], and the
+/// [stored](crate::Api::put_schedule) ones.
 ///
 /// ```
 /// use std::time::{Duration, SystemTime};
@@ -43,7 +46,16 @@ pub async fn fire_ticks(start: SystemTime, span: Duration) {
 async fn fire(start: Timestamp, end: Timestamp) -> Result<()> {
     let kit = Kit::current();
     let client = kit.driver().client;
-    let schedules = check_all(&kit.schedules(), client.backend()?)?;
+    let (api, mut schedules) = (client.api(), check_all(&kit.schedules(), client.backend()?)?);
+    let mut pages = api.schedule_pages("");
+    while let Some(page) = pages.next(PAGE_JOBS).await? {
+        for StoredSchedule { name, definition, .. } in page {
+            let kept = Kept::parse(&definition).map_err(|why| Error::input(why.to_string()))?;
+            let timetable = Timetable::new(&kept.definition).map_err(Error::input)?;
+            let spec = Registry::spec_of(&kept.job.class);
+            schedules.push(Checked { name, timetable, job: kept.template(spec)? });
+        }
+    }
 
     let mut ticks = Vec::new();
     for schedule in &schedules {

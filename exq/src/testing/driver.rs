@@ -73,7 +73,7 @@ impl Driver {
         for job in jobs {
             let payload = Bytes::copy_from_slice(job.raw());
             let queue: Arc<str> = job.queue().unwrap_or_default().into();
-            if is_paused(&**store, &queue, &job).await? {
+            if job.is_successor() || is_paused(&**store, &queue, &job).await? {
                 continue;
             }
             let Some(mut seat) = Seat::take(&**store, &job, &payload, &queue).await? else {
@@ -81,21 +81,21 @@ impl Driver {
             };
             let (end, fate) =
                 self.attempt(&mut seat, &queue, &payload, job.jid().unwrap_or_default()).await?;
-            let (batch, run) = (job.batch_id().map(str::to_owned), end.map(|end| Run { job, end }));
+            let run = end.map(|end| Run { job, end });
             let tally = match &run {
                 Some(run) if run.error().is_some() => Tally::FAILED,
                 Some(run) if !run.crashed() => Tally::PROCESSED,
                 _ => Tally::default(),
             };
             self.kit.note_fate(&fate);
-            seat.leave(fate, tally).await?;
+            seat.leave(fate.clone(), tally).await?;
             round.has_moved = true;
 
             if let Some(run) = run {
                 round.runs.push(self.record(run)?);
             }
-            if let Some((observer, batch)) = observer.as_ref().zip(batch) {
-                observer.batch_changed(&batch).await?;
+            if let Some(observer) = observer {
+                observer.moved(&[fate]).await?;
             }
         }
         Ok(round)

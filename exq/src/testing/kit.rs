@@ -20,7 +20,7 @@ use crate::config::Settings;
 use crate::run::{Stack, TypeMap};
 use crate::store::{Destination, Due, Entry, Fate, MemoryStore, NewJob};
 use crate::wire::{CALLBACK_FIELD, Route, Timestamp, new_jid};
-use crate::{Client, Config, Error, Middleware, Result, Schedule};
+use crate::{Client, Config, Death, Error, Middleware, Result, Schedule};
 
 static KITS: LazyLock<Mutex<HashMap<runtime::Id, Arc<Kit>>>> = LazyLock::new(Mutex::default);
 
@@ -30,6 +30,8 @@ pub(super) struct Kit {
     /// It connects only if it is used.
     redis: Client,
     redis_config: Result<Config>,
+    #[cfg(feature = "postgres")]
+    namespace: String,
     used_redis: AtomicBool,
     /// How far the test has moved the clock of `memory`.
     ahead: Arc<Mutex<Duration>>,
@@ -86,13 +88,15 @@ impl Kit {
         let store = Arc::new(MemoryStore::new(&settings, clock.clone()));
         // The braces make it a hash tag, which Cluster needs.
         let namespace = format!("{{exq-test-{}}}", new_jid());
-        let redis_config =
-            Config::from_env().map(|config| config.namespace(namespace).mode(crate::Mode::Default));
+        let redis_config = Config::from_env()
+            .map(|config| config.namespace(&*namespace).mode(crate::Mode::Default));
         Self {
             runtime,
             memory: client(Ok(Backend::new(store, settings, clock))),
             redis: client(redis_config.clone().and_then(|config| Backend::open(&config))),
             redis_config,
+            #[cfg(feature = "postgres")]
+            namespace,
             used_redis: AtomicBool::new(false),
             ahead,
             state: Mutex::default(),
@@ -180,6 +184,14 @@ impl Kit {
         Ok(jobs)
     }
 
+    /// Notes the `on_dead` jobs that the store has enqueued. No client is told of them.
+    async fn admit_hooks(self: &Arc<Self>) -> Result<()> {
+        let mut hooks = self.driver().queued().await?;
+        hooks.retain(|job| job.field::<Death>(Death::FIELD).is_some());
+        hooks.retain(|job| self.state.lock().enqueued.iter().all(|seen| seen.jid() != job.jid()));
+        self.admit(hooks).await
+    }
+
     /// Notes jobs that have been enqueued, and in inline mode runs them.
     async fn admit(self: &Arc<Self>, jobs: Vec<StoredJob>) -> Result<()> {
         let mode = {
@@ -218,10 +230,20 @@ impl Observer for Weak<Kit> {
         kit.admit(fired).await
     }
 
+    async fn buried(&self) -> Result<()> {
+        let Some(kit) = self.upgrade() else { return Ok(()) };
+        kit.admit_hooks().await
+    }
+
     async fn woken(&self) -> Result<()> {
         let is_inline = |kit: &Arc<Kit>| kit.state.lock().mode == TestMode::Inline;
         let Some(kit) = self.upgrade().filter(is_inline) else { return Ok(()) };
         inline::run(&kit, kit.woken_jobs().await?).await
+    }
+
+    #[cfg(feature = "postgres")]
+    fn outbox_namespace(&self) -> Option<String> {
+        Some(self.upgrade()?.namespace.clone())
     }
 
     /// In the test's own pool, where it keeps a paused clock from jumping to the job's timeout.

@@ -81,7 +81,8 @@ pub fn middleware(middleware: impl Middleware) {
 }
 
 /// The jobs of this type that the test has enqueued, in order, whether or not they have run.
-/// Those that its jobs enqueued count, as do callbacks that have fired. Refused duplicates don't.
+/// Those that its jobs enqueued count, as do callbacks and `on_dead` jobs that have fired, and calls
+/// that a later one has replaced. Refused duplicates don't.
 ///
 /// # Panics
 ///
@@ -144,6 +145,18 @@ pub async fn drain() -> Vec<Run> {
     }
     let class = runs.last().and_then(|run| run.job().class()).unwrap_or_default();
     panic!("{class} is still waiting after {MOST_ROUNDS} rounds; step with `run_waiting` instead")
+}
+
+/// Enqueues the jobs that this test has committed to the [outbox](crate::outbox), as a relay would, and
+/// answers how many rows that was. Other tests' rows in the same table are left alone.
+///
+/// # Panics
+///
+/// If PostgreSQL fails.
+#[cfg(feature = "postgres")]
+pub async fn relay(pool: &sqlx::PgPool) -> usize {
+    let relay = crate::outbox::Relay::new(Kit::current().driver().client, pool.clone());
+    expect(expect(relay).drain().await)
 }
 
 /// The settings of [`TestMode::Redis`], for starting a real [`App`](crate::App) on the test's

@@ -8,7 +8,7 @@ use crate::client::Backend;
 use crate::job::encode_value;
 use crate::run::fates;
 use crate::run::steps::log::ending_of;
-use crate::store::{Backoff, Effect, End, Entry, PAGE_JOBS, Place, RecordReport, Sent, Store};
+use crate::store::{Backoff, End, Entry, PAGE_JOBS, Place, RecordReport, Sent, Store};
 use crate::wire::{JournalEntry, Payload, Route};
 use crate::{Client, Error, EventRefusal, Result};
 
@@ -142,11 +142,8 @@ impl Record {
             let Ok(job) = Payload::parse(&entry.payload) else { continue };
             let fate = fates::cancelled(&job, &report.queue, self.backend()?.clock.now());
             store.transfer(&list, &[(entry.clone(), fate.clone())]).await?;
-            for effect in fate.effects {
-                if let (Effect::TellBatch(member), Some(kit)) = (effect, &self.backend()?.observer)
-                {
-                    kit.batch_changed(&member.batch).await?;
-                }
+            if let Some(kit) = &self.backend()?.observer {
+                kit.moved(&[fate]).await?;
             }
         }
         Ok(())

@@ -37,8 +37,10 @@ pub enum JobState {
     Dead,
     /// It was cancelled.
     Cancelled,
-    /// An operator deleted it before it had ended.
+    /// An operator deleted it before it had ended, or it was [withdrawn](crate::Client::withdraw).
     Deleted,
+    /// A later call has [replaced](crate::Enqueue::replace) or debounced it.
+    Superseded,
     /// There is no such job, or its `keep_result` has passed.
     #[default]
     Unknown,
@@ -78,6 +80,7 @@ impl JobState {
             Report::Dead => Self::Dead,
             Report::Cancelled => Self::Cancelled,
             Report::Deleted => Self::Deleted,
+            Report::Superseded => Self::Superseded,
             Report::Duplicate => Self::Unknown,
             Report::Revived => Self::Waiting,
         }
@@ -100,6 +103,7 @@ impl fmt::Display for JobState {
             Self::Dead => "dead",
             Self::Cancelled => "cancelled",
             Self::Deleted => "deleted",
+            Self::Superseded => "superseded",
             Self::Unknown => "unknown",
         })
     }

@@ -106,6 +106,7 @@ impl Frame {
             counted("dead", "Dead", |stats| stats.dead),
             Section { path: "batches", label: "Batches", count: None },
             Section { path: "cron", label: "Cron", count: None },
+            Section { path: "locks", label: "Locks", count: None },
         ]
     }
 }
@@ -152,6 +153,8 @@ impl Done {
             }
             Some("cancel-job") => "The job is cancelled, with any children.".into(),
             Some("cancel-batch") => format!("Cancelled {jobs}."),
+            Some("release") if count == 0 => "That lock was no longer held.".into(),
+            Some("release") => "Released the lock.".into(),
             Some("send") => "Sent the event.".into(),
             _ => return Ok(None),
         };

@@ -126,7 +126,8 @@ impl Scope {
             Location::Dead => Some(Self::whole(&DEAD, None)),
             Location::Running { .. }
             | Location::AwaitingRecovery { .. }
-            | Location::Callback { .. } => None,
+            | Location::Callback { .. }
+            | Location::Schedule { .. } => None,
         }
     }
 

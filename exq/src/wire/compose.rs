@@ -1,7 +1,7 @@
 //! Writes a new job, in the form that every peer reads.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::time::Duration;
 
 use super::{Route, Timestamp, Unreadable, scan};
@@ -14,7 +14,8 @@ pub(crate) struct Draft<'a> {
     pub args: &'a str,
     pub queue: &'a str,
     pub jid: &'a str,
-    pub max_retries: u32,
+    /// `None` leaves it to the worker.
+    pub max_retries: Option<u32>,
     pub created_at: Timestamp,
     /// When the job is due, so that its latency is right whoever promotes it.
     pub enqueued_at: Timestamp,
@@ -58,9 +59,10 @@ impl Draft<'_> {
         json.push_str(r#","jid":"#);
         push_string(&mut json, self.jid);
         // Writing to a `String` can't fail.
+        let retry: &dyn Display = max_retries.as_ref().map_or(&true, |count| count);
         _ = write!(
             json,
-            r#","retry":{max_retries},"created_at":{created_at},"enqueued_at":{enqueued_at}"#
+            r#","retry":{retry},"created_at":{created_at},"enqueued_at":{enqueued_at}"#
         );
         if let Some(Uniqueness { token, until, period }) = self.uniqueness {
             let (seconds, unlocks_at) = (period.as_secs_f64(), enqueued_at.plus(period));

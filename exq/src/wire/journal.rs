@@ -88,6 +88,8 @@ pub(crate) enum Report {
     Dead,
     Cancelled,
     Deleted,
+    /// A later job has taken its place.
+    Superseded,
     /// The child was refused, since an equal job is there.
     Duplicate,
     /// The child succeeded, but its parent's journal has no room for the value.
@@ -103,6 +105,7 @@ impl Report {
             Self::Dead => "dead",
             Self::Cancelled => "cancelled",
             Self::Deleted => "deleted",
+            Self::Superseded => "superseded",
             Self::Duplicate => "duplicate",
             Self::Oversized => "oversized",
             Self::Revived => "revived",

@@ -4,6 +4,7 @@ mod active_job;
 mod class;
 mod compose;
 mod crashes;
+mod death;
 mod id;
 mod journal;
 mod payload;
@@ -17,6 +18,8 @@ pub(crate) use active_job::ActiveJob;
 pub(crate) use class::{canonical_class, without_elixir_prefix};
 pub(crate) use compose::{Draft, Uniqueness};
 pub(crate) use crashes::Crashes;
+pub use death::Death;
+pub(crate) use death::{CAUSES_FIELD, OnDead, PanicTrace};
 #[cfg(test)]
 pub(crate) use id::draw_ids_from_the_seed;
 pub(crate) use id::{new_boot_id, new_jid, parse_boot_id};

@@ -30,6 +30,11 @@ impl<'a> Rewrite<'a> {
         self.fields.get(name).map(|value| &**value)
     }
 
+    /// Every field's name and JSON text.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(name, value)| (&**name, &**value))
+    }
+
     pub fn set(&mut self, name: &str, value: impl Serialize) -> &mut Self {
         self.fields.insert(name.to_owned(), serde_json::json!(value).to_string().into());
         self

@@ -11,7 +11,7 @@ use super::tasks::Restarter;
 use crate::Result;
 use crate::client::Submission;
 use crate::cron::{Checked, Cursor, Definition, Move, Published, Watch};
-use crate::store::{Advance, Advanced, Backoff, NewJob, Stored};
+use crate::store::{Advance, Advanced, Backoff, LOCK_MARGIN, NewJob, Stored};
 use crate::wire::Timestamp;
 
 /// A timer doesn't notice that a clock was set or a machine suspended, so no sleep is long.
@@ -20,8 +20,6 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 const STANDBY_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a cursor outlasts its next tick. After that, a schedule counts as a new one.
 const CURSOR_MARGIN: Duration = Duration::from_hours(30 * 24);
-/// Redis rounds a TTL to milliseconds, and a lock that lasts one period must end before the next tick.
-const LOCK_MARGIN: Duration = Duration::from_millis(10);
 
 pub(super) async fn run(node: &Node, schedule: &Checked) {
     // Others must be able to see the declaration before this worker's definition is in force.
@@ -118,15 +116,12 @@ impl Ticker<'_> {
     fn job(&self, submission: &mut Submission<'_>, tick: Timestamp) -> Vec<NewJob> {
         let Checked { name: schedule, job, .. } = self.schedule;
         let job = apart(|| submission.prepare([job.request(tick)]));
-        job.inspect_err(|error| {
-            tracing::error!(event = "tick_refused", schedule, %error, "a tick is refused");
-        })
-        .unwrap_or_default()
+        job.inspect_err(|error| log_refusal(schedule, &error.to_string())).unwrap_or_default()
     }
 }
 
 /// Calls the application's hooks, while another thread takes over the runner and the scheduler.
-fn apart<T>(hooks: impl FnOnce() -> T) -> T {
+pub(super) fn apart<T>(hooks: impl FnOnce() -> T) -> T {
     match runtime::Handle::current().runtime_flavor() {
         // Only the simulation has this flavor.
         RuntimeFlavor::CurrentThread => hooks(),
@@ -135,8 +130,7 @@ fn apart<T>(hooks: impl FnOnce() -> T) -> T {
 }
 
 fn log(schedule: &str, made: &Move, stored: Option<Stored>) {
-    let show = |cursor: &Cursor| format!("{}Z", cursor.through.utc());
-    match (made, stored) {
+    match (made, &stored) {
         (Move::Begin(Cursor { definition: Definition { cron, timezone }, .. }), _) => {
             tracing::info!(
                 event = "schedule_started",
@@ -146,28 +140,42 @@ fn log(schedule: &str, made: &Move, stored: Option<Stored>) {
                 "a schedule is now in force"
             );
         }
-        (Move::Skip(cursor), _) => tracing::warn!(
+        (Move::Skip(cursor), _) | (Move::Fire(cursor), Some(_)) => {
+            log_tick(schedule, cursor.through, stored.as_ref());
+        }
+        (Move::Fire(_) | Move::Wait(_), _) => {}
+    }
+}
+
+/// A tick without an answer was missed.
+pub(super) fn log_tick(schedule: &str, time: Timestamp, stored: Option<&Stored>) {
+    let tick = || format!("{}Z", time.utc());
+    match stored {
+        None => tracing::warn!(
             event = "tick_missed",
             schedule,
-            tick = show(cursor),
+            tick = tick(),
             "a tick was missed by more than `cron_catch_up`, and is skipped"
         ),
-        (Move::Fire(cursor), Some(Stored::New(jid))) => {
+        Some(Stored::New(jid)) => {
             tracing::debug!(
                 event = "tick_enqueued",
                 schedule,
-                tick = show(cursor),
+                tick = tick(),
                 jid,
                 "a tick is enqueued"
             );
         }
-        (Move::Fire(cursor), Some(Stored::Conflict(jid))) => tracing::info!(
+        Some(Stored::Conflict(jid)) => tracing::info!(
             event = "tick_duplicate",
             schedule,
-            tick = show(cursor),
+            tick = tick(),
             jid,
             "a tick is skipped, since an equal unique job holds the lock"
         ),
-        (Move::Fire(_) | Move::Wait(_), _) => {}
     }
+}
+
+pub(super) fn log_refusal(schedule: &str, error: &str) {
+    tracing::error!(event = "tick_refused", schedule, error, "a tick is refused");
 }

@@ -14,6 +14,7 @@ mod node;
 mod runner;
 mod scheduler;
 mod tasks;
+mod ticks;
 mod upkeep;
 
 pub use app::{App, Gate, Handle, MainOutput, Stop, Supervisor};

@@ -10,6 +10,7 @@ mod fleet;
 mod flows;
 mod journal;
 mod nemesis;
+mod outbox;
 mod pauser;
 mod producer;
 mod remains;
@@ -66,6 +67,7 @@ fn main() -> Result<ExitCode> {
         [role, url, node_id, journal] if role == worker::ROLE => {
             worker::serve(url, node_id, journal.as_ref())?;
         }
+        [role, redis, postgres] if role == outbox::ROLE => outbox::relay(redis, postgres)?,
         [flag] if flag == "--help" || flag == "-h" => println!("{USAGE}"),
         args => return run(&Options::parse(args)?),
     }
@@ -85,18 +87,20 @@ fn run(&Options { jobs, faults, seed }: &Options) -> Result<ExitCode> {
 
     let nemesis = Nemesis::new(&redis, &fleet, &proxies);
     let (mut pauses, mut flows) = (Ok(Vec::new()), Vec::new());
-    let offers = thread::scope(|scope| {
+    let (offers, outbox) = thread::scope(|scope| {
+        let outbox = scope.spawn(|| outbox::run(&redis, seed, || producers.progress() >= 1.0));
         scope.spawn(|| pauses = pauser::run(&redis.url(), || producers.progress() >= 1.0));
         scope.spawn(|| flows = flows::produce(&proxies[0].url(), || producers.progress() >= 1.0));
         scope.spawn(|| nemesis.carry_out(&plan, || producers.progress()));
-        producers.run(&proxies)
-    })?;
-    let dropped_replies = nemesis.retire();
+        (producers.run(&proxies), outbox.join().expect("the outbox's part has panicked"))
+    });
+    let (offers, dropped_replies) = (offers?, nemesis.retire());
+    let outbox = outbox?.conclude(&redis)?;
 
     fleet.finish(&redis);
     let statuses = flows::conclude(&redis.url(), flows)?;
     let mut history = History::new(offers, fleet.boots()?, remains::read(&redis)?)?;
-    (history.pauses, history.flows.statuses) = (pauses?, statuses);
+    (history.pauses, history.flows.statuses, history.outbox) = (pauses?, statuses, outbox);
     let violations = check::all(&history);
     report::print(&plan, dropped_replies, &history, started.elapsed(), &violations);
     if violations.is_empty() {

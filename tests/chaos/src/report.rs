@@ -58,6 +58,10 @@ pub fn print(
     line("jobs with steps and children", history.flows.statuses.len());
     line("  their runs, and their children's", history.flows.runs.len());
     line("  steps worked on", history.flows.works.len());
+    line("jobs committed to the outbox", history.outbox.committed.len());
+    line("  transactions rolled back", history.outbox.rolled_back);
+    line("  faults of its relays", history.outbox.relay_faults);
+    line("  PostgreSQL kills", history.outbox.postgres_kills);
     line("ticks", history.remains.ticks.len());
     line("violations", violations.len());
     for (rule, broken) in group(violations, |violation| violation.rule) {

@@ -20,5 +20,9 @@ fn no_job_is_lost_through_every_kind_of_fault() {
     assert!(count("jobs accepted") >= 20_000 && count("runs") > 20_000, "{report}");
     assert!(count("  most memory, MiB") > 0 && count("  most connections") > 0, "{report}");
     assert!(count("jobs with a partition") > 2000 && count("jobs in sequences") > 1000, "{report}");
+    assert!(
+        count("jobs committed to the outbox") > 100 && count("  PostgreSQL kills") > 0,
+        "{report}"
+    );
     assert!(count("ticks") > 0, "{report}");
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, os};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::{Port, Process};
+use crate::{Port, Process, Signal};
 
 /// Where Debian puts each version's programs.
 const VERSIONS: &str = "/usr/lib/postgresql";
@@ -19,9 +20,9 @@ const NOBODY: u32 = 65_534;
 #[derive(Debug)]
 pub struct Postgres {
     // Before the directory, so that it ends first.
-    server: Process,
+    server: Mutex<Process>,
     port: Port,
-    _directory: TempDir,
+    directory: TempDir,
 }
 
 impl Postgres {
@@ -40,11 +41,22 @@ impl Postgres {
         ]));
         assert!(init.wait().success(), "initdb failed:\n{}", init.output());
 
-        let mut command = program("postgres", data);
-        command.args(["-h", "127.0.0.1", "-k", "", "-p", &port.number().to_string()]);
-        let server = Process::spawn(&mut command);
-        server.wait_for_line("ready to accept connections");
-        Self { server, port, _directory: directory }
+        Self { server: Mutex::new(serve(data, &port)), port, directory }
+    }
+
+    /// Ends it without a checkpoint, as a crash would. SIGKILL would leave its children and its shared
+    /// memory behind.
+    pub fn kill(&self) {
+        let server = self.server.lock();
+        if server.is_running() {
+            server.signal(Signal::QUIT);
+        }
+        server.wait();
+    }
+
+    /// Starts it again after a [`kill`](Self::kill), with what it had committed.
+    pub fn restart(&self) {
+        *self.server.lock() = serve(self.directory.path(), &self.port);
     }
 
     /// The address of its database `postgres`.
@@ -54,11 +66,17 @@ impl Postgres {
 }
 
 impl Drop for Postgres {
-    /// A kill would leave its children and its shared memory behind.
     fn drop(&mut self) {
-        self.server.interrupt();
-        self.server.wait();
+        self.kill();
     }
+}
+
+fn serve(data: &Path, port: &Port) -> Process {
+    let mut command = program("postgres", data);
+    command.args(["-h", "127.0.0.1", "-k", "", "-p", &port.number().to_string()]);
+    let server = Process::spawn(&mut command);
+    server.wait_for_line("ready to accept connections");
+    server
 }
 
 fn is_root() -> bool {

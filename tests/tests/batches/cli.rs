@@ -38,7 +38,7 @@ async fn an_operator_reads_a_batch_deletes_its_members_and_forgets_it() {
     assert_eq!(json(&["batches", "--json"])[1]["id"], older.id());
     assert_eq!(json(&["show", "j", "--json"])["batch"], id);
 
-    let refusal = exq::batch([]).name("n".repeat(256)).await.unwrap_err();
+    let refusal = exq::batch(members(1)).name("n".repeat(256)).await.unwrap_err();
     assert!(refusal.to_string().contains("at most 255 bytes"), "{refusal}");
 
     run(&["delete", "queue:default", "--batch", id, "--yes"]);

@@ -22,6 +22,7 @@ mod bad_input;
 mod callbacks;
 mod cli;
 mod faults;
+mod ids;
 mod kit;
 mod storage;
 mod support;

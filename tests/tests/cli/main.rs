@@ -9,6 +9,7 @@ mod recovery;
 mod settings;
 mod steps;
 mod terminal;
+mod waiting;
 
 use exq_harness::{Process, Redis};
 use exq_tests::workers::Program;

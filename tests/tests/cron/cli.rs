@@ -9,7 +9,10 @@ use crate::support::*;
 fn schedules_lists_what_live_workers_declare() {
     let redis = Redis::start();
     let run = |args: &[&str]| ticker(redis.url(), None).args(args).succeeds().stdout();
-    assert_eq!(run(&["schedules"]).trim(), "No live worker declares a schedule.");
+    assert_eq!(
+        run(&["schedules"]).trim(),
+        "No live worker declares a schedule, and none is kept in Redis."
+    );
 
     let worker = ticker(redis.url(), Some("0 0 29 2 *")).start();
     worker.wait_for_line("beat of ");

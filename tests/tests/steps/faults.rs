@@ -128,6 +128,27 @@ async fn a_lost_reply_saves_a_step_enqueues_a_child_and_sends_an_event_once() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_event_that_is_sent_again_after_its_job_has_ended_was_still_sent() {
+    let redis = Redis::start();
+    let (side, _workers) =
+        start(&redis.url(), async |cx| Ok(json!(cx.job.wait_for::<u8>("go", HOUR).await?))).await;
+    let (proxy, jid) = (Proxy::start(&redis), side.job("waits").await.unwrap().jid().to_owned());
+    let sender = exq::Client::connect(exq_tests::config(proxy.url())).await.unwrap();
+    // The first send loads the script.
+    sender.track::<Kept>(&jid).send("other", 1).await.unwrap();
+
+    let job = side.client.track::<Kept>(&jid);
+    proxy.drop_reply_to(r#"{"event""#);
+    proxy.refuse();
+    let reopen = async {
+        assert_eq!(result(&job).await.unwrap(), json!(7));
+        proxy.accept();
+    };
+    let (sent, ()) = tokio::join!(sender.track::<Kept>(&jid).send("go", 7), reopen);
+    sent.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_running_parent_whose_children_redis_has_lost_calls_them_again() {
     let redis = Redis::start();
     let (side, _workers) = start(&redis.url(), async |cx| {

@@ -40,12 +40,12 @@ impl Body {
         Self(Arc::new(move |cx| Box::pin(body(cx))), log.clone())
     }
 
-    fn run(self, id: String, job: JobContext) -> Boxed {
+    pub fn run(self, id: String, job: JobContext) -> Boxed {
         (self.0)(Cx { job, id, log: self.1 })
     }
 }
 
-fn soon(_attempt: u32) -> Duration {
+pub fn soon(_attempt: u32) -> Duration {
     MOMENT
 }
 

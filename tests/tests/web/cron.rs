@@ -33,3 +33,19 @@ fn schedules_are_listed_as_text_while_a_worker_declares_them() {
     let _new = start("0 2 29 2 *");
     site.page("cron").says("0 1 29 2 *").says("0 2 29 2 *").says("Superseded");
 }
+
+#[test]
+fn stored_schedules_are_listed_a_page_at_a_time() {
+    let site = Site::start();
+    site.runtime.block_on(async {
+        let api = exq::Client::connect(exq_tests::config(site.redis.url())).await.unwrap().api();
+        for number in 100..=200 {
+            let schedule = Schedule::raw("@daily", "Report", ["<b>"]).name(format!("r&{number}"));
+            api.put_schedule(schedule).await.unwrap();
+        }
+    });
+    let first = site.page("cron");
+    assert!(!first.says("Kept in Redis").says("r&#38;199").body.contains("<b>"));
+    let last = site.page(&first.links("cron?from=")[0]);
+    assert!(!last.says("r&#38;200").body.contains("r&#38;199"));
+}

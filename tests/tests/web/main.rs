@@ -6,6 +6,7 @@ mod browser;
 mod command;
 mod cron;
 mod jobs;
+mod locks;
 mod partitions;
 mod pauses;
 mod recovery;

@@ -115,6 +115,7 @@ pub(crate) fn ending_of(report: Report) -> Option<Ending> {
         Report::Dead => Some(Ending::Dead),
         Report::Cancelled => Some(Ending::Cancelled),
         Report::Deleted => Some(Ending::Deleted),
+        Report::Superseded => Some(Ending::Superseded),
         Report::Duplicate => Some(Ending::Duplicate),
         Report::Succeeded | Report::Oversized | Report::Revived => None,
     }

@@ -34,15 +34,9 @@ local function note_member(id, jid, action)
   end
 end
 
--- A callback whose queue can't be written waits in a set, from which the scheduler keeps trying.
 local function enqueue_callback(push, queue, payload, delay, time)
   local due = math.max(after(delay), time)
-  payload = payload:sub(1, -2) .. string.format(',"enqueued_at":%.6f}', due)
-  local route = route_of(payload)
-  local is_placed = due <= now() and not place(push, queue, payload, route)
-  if not is_placed and error_of(redis.pcall('ZADD', shelf_of('schedule', route), due, payload)) then
-    redis.pcall('ZADD', shelf_of('retry', route), due, payload)
-  end
+  deliver(push, queue, payload:sub(1, -2) .. string.format(',"enqueued_at":%.6f}', due), due)
 end
 
 -- Callbacks are deleted as they are enqueued, so each fires once.

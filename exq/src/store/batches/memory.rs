@@ -11,7 +11,7 @@ use crate::Result;
 use crate::store::backend::memory::{Expiring, MemoryStore, State};
 use crate::store::{
     BatchReport, BatchStep, Batches, Callbacks, Destination, Grown, Member, NewJob, Opening,
-    PAGE_JOBS, Stored,
+    PAGE_JOBS, Resumable, Stored,
 };
 use crate::wire::{Payload, Signal, Timestamp, Victim};
 
@@ -36,6 +36,8 @@ struct BatchRecord {
     total: u64,
     holds: i32,
     is_cancelled: bool,
+    /// If it may be made again: how many have been offered, and how many there are.
+    first_members: Option<(usize, usize)>,
     /// The callbacks that have not fired.
     callbacks: Callbacks<NewJob>,
     pending: HashSet<String>,
@@ -46,6 +48,9 @@ struct BatchRecord {
 impl Batches for MemoryStore {
     async fn grow_batch(&self, id: &str, step: BatchStep) -> Result<Grown> {
         let mut state = self.step().await;
+        if let Some(answer) = step.resumable.as_ref().and_then(|part| state.check_part(id, part)) {
+            return Ok(answer);
+        }
         if step.opening.is_none() && state.batches.by_id.get(id).is_some_and(BatchRecord::has_ended)
         {
             return Ok(Grown::Ended);
@@ -69,6 +74,11 @@ impl Batches for MemoryStore {
             }
         }
         batch.holds += step.holds;
+        if let Some(Resumable { offset, total, guard }) = step.resumable {
+            let offered = offset + answers.len();
+            batch.first_members = Some((offered, total));
+            guard.iter().for_each(|guard| state.note_step(guard, offered == total));
+        }
         state.keep(id, batch);
         Ok(Grown::Yes(answers))
     }
@@ -128,6 +138,22 @@ impl BatchRecord {
 }
 
 impl State {
+    /// The answer to a step that is not to happen.
+    fn check_part(&mut self, id: &str, part: &Resumable) -> Option<Grown> {
+        if part.guard.as_ref().is_some_and(|guard| !self.admits(guard)) {
+            return Some(Grown::Overtaken);
+        }
+        let (offered, total) = self.batches.by_id.get(id)?.first_members?;
+        if total != part.total {
+            return Some(Grown::OtherTotal(total));
+        }
+        let is_repeat = offered == total || offered != part.offset;
+        is_repeat.then(|| {
+            part.guard.iter().for_each(|guard| self.note_step(guard, offered == total));
+            Grown::At(offered)
+        })
+    }
+
     /// Notes where a member went.
     pub fn note_member(&mut self, Member { batch: id, jid }: &Member, to: &Destination) {
         let BatchBook { by_id, changed } = &mut self.batches;

@@ -11,7 +11,7 @@ mod tests;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{NewJob, Stored};
+use super::{Guard, NewJob, Stored};
 use crate::Result;
 use crate::wire::Timestamp;
 
@@ -49,6 +49,16 @@ pub(crate) struct BatchStep {
     pub jobs: Vec<NewJob>,
     /// The size of the later steps' payloads. A full store refuses this step unless those fit too.
     pub bytes_to_come: usize,
+    /// Given for a batch that may be made more than once.
+    pub resumable: Option<Resumable>,
+}
+
+/// Which part of a batch's first members a step has. It happens only if that part is the next.
+#[derive(Clone, Debug)]
+pub(crate) struct Resumable {
+    pub offset: usize,
+    pub total: usize,
+    pub guard: Option<Guard>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -84,12 +94,18 @@ impl<T> Default for Callbacks<T> {
     }
 }
 
-/// The answer to a [`BatchStep`]. Unless it is `Yes`, nothing happened.
+/// The answer to a [`BatchStep`]. Unless it is `Yes`, no job was stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Grown {
     Yes(Vec<Stored>),
     Unknown,
     Ended,
+    /// So many of the first members have been offered. If that is all, the guard has noted its last step.
+    At(usize),
+    /// The batch was made with this many members.
+    OtherTotal(usize),
+    /// The guard doesn't admit the step.
+    Overtaken,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,14 +2,14 @@
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redis::Value;
 use tokio::time::Instant;
 
 use crate::store::backend::redis::{Call, FORMAT, Library, RedisStore, Script};
+use crate::store::handover::redis::GUARDS;
 use crate::store::intake::redis::{INTAKE, RECEIPT, Receipts, answers};
 use crate::store::overdraft::redis::{OVERDRAFT, bytes_of};
 use crate::store::owners::redis::OWNERS;
-use crate::store::queue::redis::PLACE;
+use crate::store::queue::redis::DELIVER;
 use crate::store::retention::redis::RETENTION;
 use crate::store::{
     BatchReport, BatchStep, Batches, Callbacks, End, Grown, NewJob, Opening, PAGE_JOBS,
@@ -18,10 +18,12 @@ use crate::wire::Timestamp;
 use crate::{Error, Result};
 
 pub(crate) static BATCHES: Library =
-    Library::new(include_str!("batches.lib.lua"), &[&PLACE, &RETENTION]);
+    Library::new(include_str!("batches.lib.lua"), &[&DELIVER, &RETENTION]);
 
-static GROW: Script =
-    Script::adding(include_str!("grow.lua"), &[&FORMAT, &BATCHES, &RECEIPT, &OVERDRAFT, &INTAKE]);
+static GROW: Script = Script::adding(
+    include_str!("grow.lua"),
+    &[&FORMAT, &BATCHES, &RECEIPT, &OVERDRAFT, &INTAKE, &GUARDS],
+);
 static GROW_AS_OVERDRAFT: Script = GROW.even_when_full();
 static FORGET: Script = Script::writing(include_str!("forget.lua"), &[&FORMAT, &BATCHES]);
 static CANCEL: Script = Script::writing(include_str!("cancel.lua"), &[&FORMAT, &OWNERS]);
@@ -30,12 +32,15 @@ static READ: Script = Script::reading(include_str!("read.lua"), &[]);
 #[async_trait]
 impl Batches for RedisStore {
     async fn grow_batch(&self, id: &str, step: BatchStep) -> Result<Grown> {
-        let (server, BatchStep { opening, holds, jobs, bytes_to_come }) = (&*self.server, step);
+        let (server, BatchStep { opening, holds, jobs, bytes_to_come, resumable }) =
+            (&*self.server, step);
         let deadline = Instant::now() + server.timeout;
         let grow = |script, overdraft| {
             let mut call = self.call(script);
             Receipts::new().add_next(call.retention());
-            call.overdraft(overdraft).arg(id).arg(holds).arg(opening.is_some());
+            call.overdraft(overdraft).guard(resumable.as_ref().and_then(|it| it.guard.as_ref()));
+            call.range(Vec::from_iter(resumable.iter().flat_map(|part| [part.offset, part.total])));
+            call.arg(id).arg(holds).arg(opening.is_some());
             if let Some(Opening { name, callbacks }) = &opening {
                 call.arg(name).callbacks(&callbacks.on_success).callbacks(&callbacks.on_complete);
             }
@@ -51,10 +56,14 @@ impl Batches for RedisStore {
             }
             result => result,
         };
-        Ok(match reply? {
-            Value::BulkString(word) if word == b"unknown" => Grown::Unknown,
-            Value::BulkString(word) if word == b"ended" => Grown::Ended,
-            reply => Grown::Yes(jobs.into_iter().map(answers(server.decode(reply)?)).collect()),
+        let (word, count, conflicts): (String, _, _) = reply?;
+        Ok(match &*word {
+            "unknown" => Grown::Unknown,
+            "ended" => Grown::Ended,
+            "at" => Grown::At(count),
+            "total" => Grown::OtherTotal(count),
+            "overtaken" => Grown::Overtaken,
+            _ => Grown::Yes(jobs.into_iter().map(answers(conflicts)).collect()),
         })
     }
 

@@ -9,7 +9,7 @@ use crate::Error;
 use crate::store::tests::support::*;
 use crate::store::{
     BatchStep, Callbacks, Destination, Due, Effect, End, Exchange, Fate, Fence, Grown, Member,
-    NewJob, Opening, Place, Stored,
+    NewJob, Opening, Place, Resumable, Stored,
 };
 use crate::wire::{Payload, Timestamp};
 
@@ -25,6 +25,7 @@ on_both_stores!(
     a_batch_expires_only_without_pending_members,
     batches_are_listed_with_the_running_ones_first,
     a_forgotten_batch_fires_nothing,
+    a_resumable_batch_takes_each_part_once_and_in_order,
 );
 
 fn callback(name: &str) -> NewJob {
@@ -317,4 +318,23 @@ async fn a_new_batch_clears_the_index_of_expired_ones() {
     assert_eq!(store.batches(0, 9).await.unwrap(), []);
     store.grow("b", opening(&[])).await;
     assert_eq!(redis.query::<Vec<String>>(&["ZRANGE", "exq:xq:batches", "0", "-1"]), ["b"]);
+}
+
+async fn a_resumable_batch_takes_each_part_once_and_in_order(store: Subject) {
+    let part = |offset, total, holds, members| {
+        let resumable = Some(Resumable { offset, total, guard: None });
+        BatchStep {
+            resumable,
+            holds,
+            ..if offset == 0 { opening(members) } else { adding(members) }
+        }
+    };
+    assert!(matches!(store.grow("b", part(0, 3, 1, &["x"])).await, Grown::Yes(_)));
+    assert_eq!(store.grow("b", part(0, 3, 1, &["x2", "y2"])).await, Grown::At(1));
+    assert_eq!(store.grow("b", part(2, 3, -1, &["z"])).await, Grown::At(1));
+    assert_eq!(store.grow("b", part(0, 2, 0, &["x", "y"])).await, Grown::OtherTotal(3));
+    assert!(matches!(store.grow("b", part(1, 3, -1, &["y", "z"])).await, Grown::Yes(_)));
+    assert_eq!(store.grow("b", part(0, 3, 0, &["x", "y", "z"])).await, Grown::At(3));
+    assert_eq!(store.jobs(&queue("q")).await, ["x", "y", "z"]);
+    assert!(!store.batch("b").await.unwrap().unwrap().is_held);
 }

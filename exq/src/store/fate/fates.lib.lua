@@ -8,10 +8,12 @@ local buried, buried_bytes, freed_bytes = 0, 0, 0
 -- By tag. Each is given the effect's arguments, and then the fate's action. None may fail.
 local EFFECTS = {
   unlock = release_lock,
+  pass = pass_lock,
   batch = note_member,
   refund = refund_start,
   conclude = conclude,
   restart = function(id) pcall(restart, id) end,
+  enqueue = function(push, queue, payload) deliver(push, queue, payload, now()) end,
 }
 
 -- A count, and for each effect its tag, a count and that many arguments.
@@ -24,10 +26,11 @@ local function read_effects()
   return effects
 end
 
-local function apply_effects(effects, action)
+-- A job that `is_dismissed` has ended already.
+local function apply_effects(effects, action, is_dismissed)
   for _, effect in ipairs(effects) do
     effect[#effect + 1] = action
-    effect.run(unpack(effect))
+    if not is_dismissed or effect.run == refund_start then effect.run(unpack(effect)) end
   end
 end
 
@@ -78,12 +81,16 @@ local function apply(fate, payload, source)
   end
   local record = route and route.record and read_record(route.record)
   if record then action, target, arriving = steer(record, action, target, arriving) end
+  if action == 'retry' and record and successor_of(record) then
+    action = 'drop'
+    conclude(record.id, 'superseded', 'null')
+  end
   local problem, score = write(action, target, arriving, route)
   if problem then return action .. ' ' .. (target or '') .. ': ' .. problem end
-  if route and route.sequence and (action == 'done' or action == 'drop' or action == 'dead') then
-    pcall(leave_sequence, route, action == 'dead')
-  end
-  apply_effects(fate.effects, action)
+  local has_ended = action == 'done' or action == 'drop' or action == 'dead'
+  if has_ended and route and route.sequence then pcall(leave_sequence, route, action == 'dead') end
+  apply_effects(fate.effects, action, record and record.cancel == 'lock')
+  if has_ended and record and record.successor then pcall(start_successor, record) end
   if record then pcall(note_move, record, route, action, target, score, source) end
 end
 
@@ -95,7 +102,9 @@ end
 -- Does for a routed job that has succeeded what `apply_to_slots` would.
 local function end_routed_run(queue, route)
   if route and route.sequence then pcall(leave_sequence, route, false) end
-  if route and route.record then pcall(note_move, read_record(route.record), route, 'done') end
+  local record = route and route.record and read_record(route.record)
+  if record and record.successor then pcall(start_successor, record) end
+  if record then pcall(note_move, record, route, 'done') end
   vacate(queue, route)
 end
 

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use crate::store::backend::memory::State;
-use crate::store::{Destination, Effect, Fate, Place};
-use crate::wire::Route;
+use crate::store::{Conclusion, Destination, Effect, Fate, Place};
+use crate::wire::{Report, Route};
 
 impl State {
     /// Gives jobs their fates, in order, and ends the step's run of fates. The jobs have already
@@ -28,8 +28,17 @@ impl State {
 
     /// Gives the payload if it went to the dead set.
     pub fn apply_one(&mut self, before: Bytes, fate: &Fate) -> Option<Bytes> {
-        let (to, payload) = self.steer(&fate.destination, fate.rewritten.clone().unwrap_or(before));
+        let (mut to, payload) =
+            self.steer(&fate.destination, fate.rewritten.clone().unwrap_or(before));
         let route = Route::of(&payload);
+        let record = route.as_ref().and_then(|route| route.record.as_deref());
+        if let (Destination::Retry(_), Some(id)) = (&to, record)
+            && self.successor_of(id).is_some()
+        {
+            let (record, ending, text) = (id.to_owned(), Report::Superseded, "null".into());
+            self.conclude(&Conclusion { record, ending, text, entry: None });
+            to = Destination::Dropped;
+        }
         let is_kept = self.keeps_dead_jobs() || route.as_ref().is_some_and(Route::holds);
         let stay = match &to {
             Destination::Queue(queue, end) => {
@@ -43,10 +52,14 @@ impl State {
             Destination::Done | Destination::Dropped | Destination::Handed => None,
         };
         stay.iter().for_each(|(set, time)| self.add_to_set(set, *time, payload.clone()));
-        if matches!(to, Destination::Done | Destination::Dropped | Destination::Dead) {
+        let has_ended = matches!(to, Destination::Done | Destination::Dropped | Destination::Dead);
+        if has_ended {
             self.leave_sequence(route.clone(), to == Destination::Dead);
         }
-        self.apply_effects(&fate.effects, &to);
+        let is_dismissed = record.is_some_and(|id| self.is_dismissed(id));
+        let counts = |effect: &&Effect| !is_dismissed || matches!(effect, Effect::Refund(_));
+        self.apply_effects(fate.effects.iter().filter(counts), &to);
+        record.filter(|_| has_ended).and_then(|id| self.start_successor(id));
         if let Some(route) = &route {
             self.note_move(route, &to, stay.map(|(set, time)| (set, time, payload.clone())));
         }
@@ -59,7 +72,11 @@ impl State {
         }
     }
 
-    pub fn apply_effects(&mut self, effects: &[Effect], destination: &Destination) {
+    pub fn apply_effects<'a>(
+        &mut self,
+        effects: impl IntoIterator<Item = &'a Effect>,
+        destination: &Destination,
+    ) {
         for effect in effects {
             match effect {
                 Effect::Unlock(unlock) => self.release_lock(unlock),
@@ -67,6 +84,7 @@ impl State {
                 Effect::Refund(start) => self.refund_start(start),
                 Effect::Conclude(conclusion) => self.conclude(conclusion),
                 Effect::Restart(record) => self.restart(record),
+                Effect::Enqueue(job) => self.put(&job.queue, self.now, job.payload.clone().into()),
             }
         }
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Conclusion, End, Member, Unlock};
+use super::{Conclusion, End, Member, NewJob, Unlock};
 use crate::wire::Timestamp;
 
 /// Everything that happens in the one step in which a job moves.
@@ -46,7 +46,8 @@ pub(crate) enum Destination {
     Dead,
 }
 
-/// Something else that changes when the job moves. No effect can fail.
+/// Something else that changes when the job moves. No effect can fail. A job that was replaced or
+/// withdrawn has ended already, so of its effects only a refund counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Unlock(Unlock),
@@ -56,6 +57,8 @@ pub(crate) enum Effect {
     Conclude(Conclusion),
     /// Forgets the journal and the checkpoint of the record with this id, and cancels its children.
     Restart(String),
+    /// Stores a job that has no lock and no record, for now.
+    Enqueue(Box<NewJob>),
 }
 
 /// A fetch that was counted toward the rates of a queue and of a partition.
@@ -67,6 +70,14 @@ pub(crate) struct Start {
 }
 
 impl Fate {
+    /// The job that this fate enqueues, if any.
+    pub fn hook(&self) -> Option<&NewJob> {
+        self.effects.iter().find_map(|effect| match effect {
+            Effect::Enqueue(job) => Some(&**job),
+            _ => None,
+        })
+    }
+
     /// Returns a job that never started to the front of its queue.
     pub fn put_back(queue: &str) -> Self {
         Destination::Queue(queue.to_owned(), End::Front).into()

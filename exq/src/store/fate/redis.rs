@@ -7,13 +7,13 @@ use crate::store::overdraft::redis::OVERDRAFT;
 use crate::store::queue::redis::PLACE;
 use crate::store::records::redis::MOVES;
 use crate::store::retention::redis::RETENTION;
-use crate::store::unique::redis::UNIQUE;
-use crate::store::{Conclusion, Destination, Effect, Fate, Member, Slot, Start, Unlock};
+use crate::store::unique::redis::{SERIAL, SUCCESSORS};
+use crate::store::{Conclusion, Destination, Effect, End, Fate, Member, Slot, Start, Unlock};
 use crate::wire::encode_name;
 
 pub(crate) static FATES: Library = Library::new(
     include_str!("fates.lib.lua"),
-    &[&PLACE, &UNIQUE, &OVERDRAFT, &RETENTION, &BATCHES, &REFUND, &MOVES],
+    &[&PLACE, &SERIAL, &SUCCESSORS, &OVERDRAFT, &RETENTION, &BATCHES, &REFUND, &MOVES],
 );
 
 impl RedisStore {
@@ -31,7 +31,9 @@ impl Call<'_> {
         self.arg(effects.len());
         for effect in effects {
             match effect {
-                Effect::Unlock(Unlock { token, jid }) => self.arg("unlock").range((token, jid)),
+                Effect::Unlock(Unlock { token, jid, is_serial }) => {
+                    self.arg(if *is_serial { "pass" } else { "unlock" }).range((token, jid))
+                }
                 Effect::TellBatch(Member { batch, jid }) => self.arg("batch").range((batch, jid)),
                 Effect::Refund(Start { queue, partition, time }) => self.arg("refund").range((
                     queue,
@@ -43,6 +45,10 @@ impl Call<'_> {
                     self.arg(entry.as_deref().unwrap_or_default())
                 }
                 Effect::Restart(record) => self.arg("restart").range(record),
+                Effect::Enqueue(job) => {
+                    let push = self.server.side(&job.queue, End::Back).push();
+                    self.arg("enqueue").range((push, &*job.queue, &job.payload))
+                }
             };
         }
         self

@@ -36,7 +36,9 @@ end
 
 -- Reads so many items, or else the rest of ARGV. An item is
 --   'run', push command, queue, count, payloads...                    plain jobs for now, without locks
---   'job', push command, queue, payload, delay, time, token, period, jid, seconds to keep its result
+--   'job', push command, queue, payload, delay, time, token, period, what to do if that lock is held, jid,
+--     seconds to keep its result
+-- What to do is 'refuse', 'defer', or 'replace' and the seconds within which the job is due (0 for no limit).
 local function read_items(count)
   local items = {}
   while has_args() and #items ~= count do
@@ -47,7 +49,9 @@ local function read_items(count)
       item.route = route_of(next_arg())
       item.first, item.last = args_read, args_read
       local delay, time = next_number(), next_number()
-      item.token, item.period, item.jid, item.keep = next_arg(), next_number(), next_arg(), next_number()
+      item.token, item.period, item.if_held = next_arg(), next_number(), next_arg()
+      item.within = item.if_held == 'replace' and next_number()
+      item.jid, item.keep = next_arg(), next_number()
       item.wait = math.max(delay, time - now())
       if item.wait > 0 then item.due = math.max(after(delay), time) end
     end
@@ -61,11 +65,11 @@ local function check_items(items)
   for _, item in ipairs(items) do
     obstacle = obstacle or item.route and obstacle_to_routes()
     if item.token and item.token ~= '' then expect(keys.lock(item.token), 'string', 'SET') end
-    if item.due then
+    -- A holder may put a job off, and a deadline may bring one forward.
+    if item.due or item.if_held and item.if_held ~= 'refuse' then
       expect(shelf_of('schedule', item.route), 'zset', 'ZADD')
-    else
-      expect_queue(item.push, item.queue, item.route)
     end
+    if not item.due or item.within then expect_queue(item.push, item.queue, item.route) end
   end
   local found = obstacle
   obstacle = nil
@@ -79,9 +83,11 @@ local function read_jobs()
   return items, problem and redis.error_reply(problem)
 end
 
--- The jid of the job that keeps an item from being stored. Otherwise the item now has its lock.
+-- The jid of the job that keeps an item from being stored. Otherwise the item has its lock, or waits for it.
 local function find_holder(item, record)
+  if item.within then return take_or_replace(item) end
   if record and record ~= item.jid and is_jid_taken(item.jid) then return item.jid end
+  if item.if_held == 'defer' then return take_or_defer(item) end
   return item.token and item.token ~= '' and take_lock(item.token, item.jid, item.wait + item.period) or nil
 end
 
@@ -95,7 +101,7 @@ local function store_items(items, family)
       conflicts[#conflicts + 1] = { index, item.holder }
     elseif item.due then
       if item.route then raise_format() end
-      redis.call('ZADD', shelf_of('schedule', item.route), item.due, ARGV[item.first])
+      if not item.is_stored then redis.call('ZADD', shelf_of('schedule', item.route), item.due, ARGV[item.first]) end
     elseif item.route then
       must(place(item.push, item.queue, ARGV[item.first], item.route))
     else

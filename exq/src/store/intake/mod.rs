@@ -23,7 +23,7 @@ pub(crate) trait Intake {
     async fn is_full(&self) -> Result<bool>;
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct NewJob {
     pub payload: String,
     pub jid: String,

@@ -11,14 +11,13 @@ use crate::store::backend::redis::{Call, Library, MOST_ARGUMENTS, RedisStore, Sc
 use crate::store::overdraft::redis::{OVERDRAFT, bytes_of};
 use crate::store::places::redis::SHELVES;
 use crate::store::queue::redis::PLACE;
-use crate::store::records::redis::INDEX;
-use crate::store::unique::redis::UNIQUE;
-use crate::store::{Due, End, Intake, NewJob, Stored};
+use crate::store::unique::redis::{SERIAL, SUCCESSORS};
+use crate::store::{Due, End, IfHeld, Intake, NewJob, Stored};
 use crate::wire::{Route, Timestamp, new_jid};
 use crate::{Error, Result};
 
 pub(crate) static INTAKE: Library =
-    Library::new(include_str!("intake.lib.lua"), &[&PLACE, &UNIQUE, &SHELVES, &INDEX]);
+    Library::new(include_str!("intake.lib.lua"), &[&PLACE, &SHELVES, &SERIAL, &SUCCESSORS]);
 pub(crate) static RECEIPT: Library = Library::new(include_str!("receipt.lib.lua"), &[]);
 
 static ENQUEUE: Script =
@@ -119,20 +118,33 @@ impl Call<'_> {
     pub fn jobs(&mut self, jobs: &[&NewJob]) -> &mut Self {
         for run in jobs.chunk_by(|a, b| is_plain(a) && is_plain(b) && a.queue == b.queue) {
             let [job, ..] = run else { continue };
-            let push = self.server.side(&job.queue, End::Back).push();
-            if is_plain(job) {
-                self.arg("run").arg(push).arg(&*job.queue).arg(run.len());
-                run.iter().for_each(|job| _ = self.arg(&job.payload));
+            if !is_plain(job) {
+                self.job(job);
                 continue;
             }
-            self.arg("job").arg(push).arg(&*job.queue).arg(&job.payload).due(job.due);
-            match &job.lock {
-                Some(lock) => self.arg(&lock.token).arg(lock.period.as_secs_f64()),
-                None => self.arg("").arg(0),
-            };
-            self.arg(&job.jid).arg(job.keep_result.unwrap_or_default().as_secs_f64());
+            let push = self.server.side(&job.queue, End::Back).push();
+            self.arg("run").arg(push).arg(&*job.queue).arg(run.len());
+            run.iter().for_each(|job| _ = self.arg(&job.payload));
         }
         self
+    }
+
+    /// Adds a job as an item of its own.
+    pub fn job(&mut self, job: &NewJob) -> &mut Self {
+        let push = self.server.side(&job.queue, End::Back).push();
+        self.arg("job").arg(push).arg(&*job.queue).arg(&job.payload).due(job.due);
+        match &job.lock {
+            Some(lock) => self.arg(&lock.token).arg(lock.period.as_secs_f64()),
+            None => self.arg("").arg(0),
+        };
+        match job.lock.as_ref().map_or(IfHeld::Refuse, |lock| lock.if_held) {
+            IfHeld::Refuse => self.arg("refuse"),
+            IfHeld::Defer => self.arg("defer"),
+            IfHeld::Replace { within } => {
+                self.arg("replace").arg(within.unwrap_or_default().as_secs_f64())
+            }
+        };
+        self.arg(&job.jid).arg(job.keep_result.unwrap_or_default().as_secs_f64())
     }
 
     /// Adds a delay and a time. The job is due at the later of them.

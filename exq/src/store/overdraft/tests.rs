@@ -85,6 +85,7 @@ async fn a_batch_is_begun_only_if_all_of_it_fits() {
     let (redis, store) = start();
     fill(&redis);
     let first_step = |bytes_to_come| BatchStep {
+        resumable: None,
         opening: Some(Opening::default()),
         holds: 1,
         jobs: vec![child(0)],

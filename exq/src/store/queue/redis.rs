@@ -9,6 +9,7 @@ use crate::Result;
 use crate::store::backend::redis::{COUNTS, Library, PAGES, RedisStore, Script, UPGRADE};
 use crate::store::fate::redis::FATES;
 use crate::store::partitions::redis::{NUDGE, SEQUENCES, TURNS};
+use crate::store::places::redis::SHELVES;
 use crate::store::{End, PAGE_JOBS, QueueReport, Queues, Watcher};
 
 pub(crate) static PLACE: Library =
@@ -22,6 +23,9 @@ pub(crate) static REMOVE: Library = Library::new(include_str!("remove.lib.lua"),
 static FRONTS: Script = Script::reading(include_str!("fronts.lua"), &[&PAGES, &SIZES]);
 static SIZE: Script = Script::reading(include_str!("size.lua"), &[&SIZES]);
 static FORGET: Script = Script::writing(include_str!("forget.lua"), &[&NUDGE]);
+
+pub(crate) static DELIVER: Library =
+    Library::new(include_str!("deliver.lib.lua"), &[&PLACE, &SHELVES]);
 
 #[async_trait]
 impl Queues for RedisStore {

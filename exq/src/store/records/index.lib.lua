@@ -19,6 +19,7 @@ local function create_record(item, family)
   if item.keep > 0 then add('keep', item.keep) end
   if item.due then add('set', 'schedule', 'score', item.due) end
   if family then add(unpack(family)) end
+  if item.fields then add(unpack(item.fields)) end
   if item.jid ~= id then
     add('jid', item.jid)
     redis.call('SET', keys.of_job('jid', item.jid), id)

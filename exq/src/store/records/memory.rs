@@ -2,6 +2,7 @@
 
 mod moves;
 mod notes;
+mod successors;
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
+pub(crate) use self::successors::Yielding;
 use super::{Cancelled, Conclusion, JOURNAL_BYTES, MOST_EVENTS, RecordReport, Records};
 use super::{Sent, Whereabouts};
 use crate::Result;
@@ -51,6 +53,9 @@ struct Record {
     parent: Option<(String, u32)>,
     /// Those that have yet to report, by call.
     children: BTreeSet<(u32, String)>,
+    yielding: Option<Yielding>,
+    /// The record of the job that is to have its lock next.
+    successor: Option<String>,
     progress: Option<(u64, u64)>,
     checkpoint: Option<Bytes>,
     journal: Vec<Bytes>,
@@ -64,6 +69,8 @@ struct Record {
 enum Canceller {
     Caller,
     Parent,
+    /// It was replaced or withdrawn.
+    Lock,
 }
 
 impl RecordBook {

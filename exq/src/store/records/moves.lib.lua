@@ -61,7 +61,7 @@ local function steer(record, action, target, payload)
   elseif record.cancel and record.state ~= 'dead' and record.queue and (action == 'retry' or action == 'schedule') then
     return 'RPUSH', record.queue, payload
   end
-  return action == 'dead' and record.cancel == 'parent' and 'drop' or action, target, payload
+  return action == 'dead' and record.cancel and record.cancel ~= 'caller' and 'drop' or action, target, payload
 end
 
 local ENDINGS = { done = 'succeeded', drop = 'deleted', dead = 'dead' }
@@ -97,6 +97,8 @@ local function note_move(record, route, action, target, score, source)
     finish(record, 'cancelled', '"cancelled"')
   end
   store_ending(record)
+  -- A job that has failed gives way again, until its retry starts.
+  if action == 'retry' then redis.call('HDEL', record.key, 'owner', 'deadline') end
   local queue = (action == 'LPUSH' or action == 'RPUSH') and target or record.queue or ''
   local set = score and action or ''
   redis.call('HSET', record.key, 'state', state, 'queue', queue, 'route', route.text, 'set', set, 'score', score or '')

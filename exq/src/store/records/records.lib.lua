@@ -4,7 +4,7 @@
 
 local RECORD_FIELDS = {
   'state', 'ending', 'cancel', 'queue', 'route', 'set', 'score', 'owner', 'stale', 'news', 'keep', 'jid', 'brood',
-  'siblings', 'call',
+  'siblings', 'call', 'successor',
 }
 local JOURNAL_BYTES = 32 * 1024 * 1024
 -- Smaller entries are not counted toward that, which saves most appends a call.

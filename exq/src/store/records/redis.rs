@@ -10,12 +10,12 @@ use super::{Sent, Whereabouts};
 use crate::Result;
 use crate::store::backend::redis::{Call, FORMAT, Library, PAGES, RedisStore, Script};
 use crate::store::fate::redis::FATES;
-use crate::store::intake::redis::INTAKE;
+use crate::store::intake::redis::{INTAKE, RECEIPT, Receipts};
 use crate::store::overdraft::redis::bytes_of;
 use crate::store::owners::redis::OWNERS;
 use crate::store::places::redis::SHELVES;
 use crate::store::queue::redis::PLACE;
-use crate::wire::{Report, Route, Timestamp, new_jid};
+use crate::wire::{Report, Route, Timestamp};
 
 pub(crate) static INDEX: Library = Library::new(include_str!("index.lib.lua"), &[]);
 static RECORDS: Library =
@@ -24,7 +24,7 @@ pub(crate) static MOVES: Library = Library::new(include_str!("moves.lib.lua"), &
 pub(crate) static NOTES: Library = Library::new(include_str!("notes.lib.lua"), &[&FATES, &INTAKE]);
 
 static READ: Script = Script::reading(include_str!("read.lua"), &[&INDEX, &PAGES]);
-static SEND: Script = Script::adding(include_str!("send.lua"), &[&FORMAT, &RECORDS]);
+static SEND: Script = Script::adding(include_str!("send.lua"), &[&FORMAT, &RECEIPT, &RECORDS]);
 static CANCEL: Script = Script::writing(include_str!("cancel.lua"), &[&FORMAT, &RECORDS]);
 
 #[async_trait]
@@ -80,7 +80,8 @@ impl Records for RedisStore {
 
     async fn send(&self, id: &str, name: &str, entry: Bytes) -> Result<Sent> {
         let (mut call, deadline) = (self.call(&SEND), Instant::now() + self.server.timeout);
-        call.arg(id).arg(name).arg(new_jid()).arg(&*entry);
+        Receipts::new().add_next(&mut call);
+        call.arg(id).arg(name).arg(&*entry);
         Ok(match &*call.run_until_answered::<String>(deadline).await? {
             "sent" => Sent::Yes,
             "repeated" => Sent::Repeated,

@@ -1,5 +1,6 @@
 //! Random sequences of steps on records, which must leave both stores the same, and in the end nothing.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -15,11 +16,14 @@ use super::*;
 use crate::Priority;
 use crate::clock::Clock;
 use crate::store::tests::support::*;
-use crate::store::{Destination, Due, Effect, End, Exchange, Fate, Fence, Lane, Part, Place};
+use crate::store::{
+    Destination, Due, Effect, End, Exchange, Fate, Fence, IfHeld, Lane, Lock, Part, Place, Unlock,
+};
 use crate::wire::JournalEntry;
 
 const KEEP: Duration = Duration::from_secs(60);
 const SLOTS: Slot = 4;
+const FIELDS: &str = r#""queue":"q","unique_for":3600}"#;
 
 /// A job or a record is named by an index, which wraps around, so that a failure can be shrunk.
 #[derive(Clone, Debug)]
@@ -35,6 +39,8 @@ enum Operation {
     Restore,
     Send(usize, &'static str),
     Cancel(usize),
+    Withdraw,
+    Release,
     Move(Place, usize, Destination, bool),
 }
 
@@ -43,7 +49,7 @@ struct Draft {
     jid: Option<&'static str>,
     keeps: bool,
     is_delayed: bool,
-    is_unique: bool,
+    lock: Option<IfHeld>,
 }
 
 #[derive(Clone, Debug)]
@@ -65,9 +71,20 @@ fn operations() -> impl Strategy<Value = Operation> {
     let (index, name) = (|| 0..8_usize, || select(&["a", "b"]));
     let draft = || {
         let flag = prop::bool::weighted;
-        (prop::option::weighted(0.3, name()), flag(0.5), flag(0.2), flag(0.1)).prop_map(
-            |(jid, keeps, is_delayed, is_unique)| Draft { jid, keeps, is_delayed, is_unique },
+        let [replace, debounce] = [None, Some(KEEP)].map(|within| IfHeld::Replace { within });
+        let lock = select(vec![IfHeld::Refuse, IfHeld::Defer, replace, debounce, debounce]);
+        (
+            prop::option::weighted(0.3, name()),
+            flag(0.5),
+            flag(0.2),
+            prop::option::weighted(0.6, lock),
         )
+            .prop_map(|(jid, keeps, is_delayed, lock)| Draft {
+                jid: jid.filter(|_| !matches!(lock, Some(IfHeld::Replace { .. }))),
+                keeps,
+                is_delayed,
+                lock,
+            })
     };
     let note = prop_oneof![
         2 => Just(NoteDraft::Step),
@@ -87,7 +104,8 @@ fn operations() -> impl Strategy<Value = Operation> {
     let moves = select(vec![back.clone(), back, Destination::Dropped]);
     prop_oneof![
         1 => select(&[1, 61]).prop_map(Operation::Wait),
-        2 => draft().prop_map(Operation::Enqueue),
+        7 => draft().prop_map(Operation::Enqueue),
+        1 => select(vec![Operation::Withdraw, Operation::Withdraw, Operation::Release]),
         6 => Just(Operation::Fetch),
         6 => (index(), note).prop_map(|(job, note)| Operation::Note(job, note)),
         4 => (index(), select(&[0, 0, 0, 1])).prop_map(|(job, unread)| Operation::Rest(job, unread)),
@@ -105,6 +123,12 @@ struct Player {
     lane: Lane,
     last: Exchange,
     issued: usize,
+    /// By record.
+    locks: HashMap<String, Unlock>,
+}
+
+fn token(if_held: IfHeld) -> &'static str {
+    if if_held == IfHeld::Defer { "serial" } else { "token" }
 }
 
 fn id(number: usize) -> String {
@@ -125,19 +149,34 @@ impl Player {
         let lane = lane("w", 1);
         store.join(&owner("w")).await.unwrap();
         store.restore(&lane, &[], 1).await.unwrap();
-        Self { last: exchange(&lane, 0), store, lane, issued: 0 }
+        Self { last: exchange(&lane, 0), store, lane, issued: 0, locks: HashMap::new() }
     }
 
     fn job(&mut self, draft: &Draft) -> NewJob {
         self.issued += 1;
         let route = Route { record: Some(id(self.issued)), ..Route::default() };
+        let jid = draft.jid.map_or(id(self.issued), |jid| format!("jid-{jid}"));
+        if let Some(if_held) = draft.lock {
+            let lock =
+                Unlock { is_serial: if_held == IfHeld::Defer, ..unlock(token(if_held), &jid) };
+            self.locks.insert(id(self.issued), lock);
+        }
         NewJob {
-            payload: route.opening() + r#""a":1}"#,
+            payload: route.opening() + FIELDS,
             due: if draft.is_delayed { Due::In(HOUR) } else { Due::Now },
             keep_result: draft.keeps.then_some(KEEP),
-            lock: unique("", "token", KEEP).lock.filter(|_| draft.is_unique),
-            ..job(draft.jid.map_or(id(self.issued), |jid| format!("jid-{jid}")))
+            lock: draft.lock.map(|if_held| Lock {
+                token: token(if_held).into(),
+                period: HOUR,
+                if_held,
+            }),
+            ..job(jid)
         }
+    }
+
+    /// What releases the lock of a job that ends.
+    fn unlocking(&self, record: Option<&str>) -> Option<Effect> {
+        self.locks.get(record?).cloned().map(Effect::Unlock)
     }
 
     fn record(&self, index: usize) -> String {
@@ -170,11 +209,15 @@ impl Player {
                     store.slots(&self.lane).await.into_iter().find(|it| it.0 == slot)?;
                 let route = Route::of(&payload)?;
                 let record = route.record.clone()?;
+                if let Some(lock) = self.locks.get(&record).filter(|lock| lock.is_serial) {
+                    store.start_holder(lock).await.unwrap();
+                }
                 let changes = vec![Change::Open { route, jid: record.clone(), keep_result: None }];
                 self.send(|it| it.notes.push(Note { record, changes, ..Note::default() })).await
             }
             Operation::Note(index, draft) => {
                 let (_, route, known) = self.held(*index).await?;
+                let is_for_children = |lock: &IfHeld| !matches!(lock, IfHeld::Replace { .. });
                 let change = match draft {
                     NoteDraft::Step => Change::Progress(known as u64, 9),
                     NoteDraft::Timeout(name) => Change::Timeout((*name).into()),
@@ -182,7 +225,15 @@ impl Player {
                     NoteDraft::Spawn(call, drafts, old) => Change::Spawn(Brood {
                         call: *call,
                         replaces: Vec::from_iter(old.map(|old| self.record(old))),
-                        jobs: drafts.iter().map(|draft| self.job(draft)).collect(),
+                        jobs: drafts
+                            .iter()
+                            .map(|draft| {
+                                self.job(&Draft {
+                                    lock: draft.lock.filter(is_for_children),
+                                    ..draft.clone()
+                                })
+                            })
+                            .collect(),
                         is_overdraft: false,
                     }),
                 };
@@ -194,7 +245,7 @@ impl Player {
                 let (slot, route, known) = self.held(*index).await?;
                 let (queue, seen) = ("q".into(), known.saturating_sub(*unread));
                 let to = Destination::Resting { queue, until: Timestamp::MAX, seen };
-                let fate = rewriting(route.opening() + r#""a":1}"#, to);
+                let fate = rewriting(route.opening() + FIELDS, to);
                 self.send(|it| it.fates.push((slot, fate))).await
             }
             Operation::End(index, to) => {
@@ -203,8 +254,8 @@ impl Player {
                     if *to == Destination::Done { Report::Succeeded } else { Report::Dead };
                 let (record, entry) =
                     (route.record.clone()?, (index % 2 == 0).then(|| "last".into()));
-                let told =
-                    vec![Effect::Conclude(Conclusion { record, ending, text: "7".into(), entry })];
+                let mut told = Vec::from_iter(self.unlocking(Some(&record)));
+                told.push(Effect::Conclude(Conclusion { record, ending, text: "7".into(), entry }));
                 self.send(|it| match to {
                     Destination::Done => {
                         (it.done, it.routes, it.effects) =
@@ -232,11 +283,16 @@ impl Player {
             Operation::Cancel(index) => {
                 format!("{:?}", store.cancel(&self.record(*index)).await.unwrap())
             }
+            Operation::Withdraw => store.withdraw("token").await.unwrap().to_string(),
+            Operation::Release => store.release("serial").await.unwrap().to_string(),
             Operation::Move(set, index, to, restarts) => {
                 let entry = store.entries(set).await.into_iter().cycle().nth(*index)?;
                 let restarts = *restarts && *set == Place::Dead && *to != Destination::Dropped;
                 let restart = Route::record_of(&entry.payload).filter(|_| restarts);
-                let effects = Vec::from_iter(restart.map(|id| Effect::Restart(id.into())));
+                let mut effects = Vec::from_iter(restart.map(|id| Effect::Restart(id.into())));
+                let ended =
+                    Route::record_of(&entry.payload).filter(|_| *to == Destination::Dropped);
+                effects.extend(self.unlocking(ended));
                 format!(
                     "{:?}",
                     store.transfer(set, &[(entry, Fate { effects, ..to.clone().into() })]).await
@@ -247,6 +303,9 @@ impl Player {
 
     async fn census(&self) -> String {
         let mut text = format!("{:?}\n", self.store.slots(&self.lane).await);
+        for token in ["token", "serial"] {
+            text += &format!("{:?}\n", self.store.lock(token).await.unwrap().map(|lock| lock.jid));
+        }
         for set in sets() {
             text += &format!("{set:?}: {:?}\n", self.store.jobs(&set).await);
         }
@@ -284,7 +343,7 @@ impl Player {
 #[test]
 fn random_steps_agree_on_both_stores_and_leave_no_key_behind() {
     let config = Config {
-        cases: 64,
+        cases: 96,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
@@ -312,8 +371,7 @@ async fn compare(redis: &Arc<Redis>, operations: &[Operation]) -> TestCaseResult
     let (mut in_memory, mut on_redis) =
         (open(Subject::in_memory()).await, open(Subject::on(redis)).await);
 
-    let first =
-        Operation::Enqueue(Draft { jid: None, keeps: true, is_delayed: false, is_unique: false });
+    let first = Operation::Enqueue(Draft { jid: None, keeps: true, is_delayed: false, lock: None });
     for operation in [first, Operation::Fetch].iter().chain(operations) {
         pass(if let Operation::Wait(seconds) = operation { *seconds } else { 0 });
         let mut seen = Vec::new();
@@ -325,7 +383,7 @@ async fn compare(redis: &Arc<Redis>, operations: &[Operation]) -> TestCaseResult
     }
 
     on_redis.clear().await;
-    pass(KEEP.as_secs() + 1);
+    pass(3 * HOUR.as_secs());
     let mut left: Vec<String> = redis.query(&["KEYS", "exq:xq:*"]);
     left.retain(|key| !key.contains(":receipt:") && !key.ends_with(":format"));
     prop_assert_eq!(left, NOTHING);
@@ -340,7 +398,7 @@ on_both_stores![
 async fn a_large_family_is_cancelled_in_bounded_steps(store: Subject) {
     let (mut player, draft) = (
         Player::new(store.clone()).await,
-        Draft { jid: None, keeps: false, is_delayed: true, is_unique: false },
+        Draft { jid: None, keeps: false, is_delayed: true, lock: None },
     );
     player.play(&Operation::Enqueue(Draft { is_delayed: false, ..draft.clone() })).await;
     player.play(&Operation::Fetch).await;
@@ -368,7 +426,7 @@ async fn a_large_family_is_cancelled_in_bounded_steps(store: Subject) {
 async fn a_journal_takes_no_more_than_its_limit(store: Subject) {
     let (mut player, draft) = (
         Player::new(store.clone()).await,
-        Draft { jid: None, keeps: false, is_delayed: false, is_unique: false },
+        Draft { jid: None, keeps: false, is_delayed: false, lock: None },
     );
     player.play(&Operation::Enqueue(draft.clone())).await;
     player.play(&Operation::Fetch).await;

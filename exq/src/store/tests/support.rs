@@ -11,8 +11,8 @@ use crate::clock::Clock;
 use crate::config::{Secret, Settings};
 use crate::store::{
     self, Beat, Destination, Due, DueJobs, Effect, End, Entry, Exchange, Exchanged, Fate, Fence,
-    Fetched, Lane, Lock, Look, Moved, NewJob, Owner, Place, Pulse, Slot, SlotReader, Store, Stored,
-    Unlock,
+    Fetched, IfHeld, Lane, Lock, Look, Moved, NewJob, Owner, Place, Pulse, Slot, SlotReader, Store,
+    Stored, Unlock,
 };
 use crate::wire::{Route, Timestamp};
 
@@ -114,7 +114,7 @@ impl Subject {
     pub async fn due_now(&self) -> Vec<Bytes> {
         match self.due(&Look::new("scheduler", HOUR)).await.unwrap() {
             DueJobs::Page(_, page) => payloads(page),
-            DueJobs::Wait(_) | DueJobs::Withdrawals => Vec::new(),
+            DueJobs::Wait(_) | DueJobs::Withdrawals | DueJobs::Ticks(..) => Vec::new(),
         }
     }
 
@@ -122,7 +122,7 @@ impl Subject {
     pub async fn holder(&self, token: &str) -> Option<String> {
         let probe = NewJob { queue: "probes".into(), ..unique("probe", token, HOUR) };
         let stored = self.put(probe).await;
-        self.unlock(&unlock(token, "probe")).await.unwrap();
+        self.start_holder(&unlock(token, "probe")).await.unwrap();
         if let Stored::Conflict(jid) = stored { Some(jid) } else { None }
     }
 
@@ -193,11 +193,14 @@ pub fn timed(payload: impl AsRef<str>, due: Due) -> NewJob {
 }
 
 pub fn unique(payload: &str, token: &str, period: Duration) -> NewJob {
-    NewJob { lock: Some(Lock { token: token.into(), period }), ..job(payload) }
+    NewJob {
+        lock: Some(Lock { token: token.into(), period, if_held: IfHeld::Refuse }),
+        ..job(payload)
+    }
 }
 
 pub fn unlock(token: &str, jid: &str) -> Unlock {
-    Unlock { token: token.into(), jid: jid.into() }
+    Unlock { token: token.into(), jid: jid.into(), is_serial: false }
 }
 
 pub fn queue(name: &str) -> Place {

@@ -4,19 +4,24 @@
 -- counting, and the only payloads that are read are those of the page.
 --
 -- ARGV: scheduler, seconds of a claim's grace, bytes of a page that earn one more, the longest wait,
---   and for each set its name and the entries to skip
--- Reply: {microseconds to wait, the set's index from 0, each payload with its score}. With none, wait,
---   unless the index is -1: then children are to be cancelled.
+--   the place of the stored schedules among the sets (from 1, or 0 for none), and for each set its name and
+--   the entries to skip
+-- Reply: {'wait', microseconds, {}}, or {'jobs', the set's index from 0, each payload with its score}, or {'ticks',
+--   the time in microseconds, each schedule's name, a line break and its definition with its score}, or
+--   {'withdrawals', 0, {}}
 
 local PRECISION_SECONDS = 0.00025
 
 local scheduler, grace, bytes_per_grace, longest_wait = next_arg(), next_number(), next_number(), next_number()
 
-local sets = {}
+local sets, ticks_place = {}, next_number()
 while has_args() do
   local name = next_arg()
   local shelves = stored_format ~= '1' and shelves_of(name) or name ~= 'resting' and { keys[name] } or {}
-  sets[#sets + 1] = { shelves = shelves, skip = next_number() }
+  sets[#sets + 1] = { shelves = shelves, skip = next_number(), index = #sets }
+end
+if ticks_place > 0 and stored_format ~= '1' then
+  table.insert(sets, ticks_place, { shelves = { keys.next_ticks }, skip = 0, definitions = keys.stored_schedules() })
 end
 
 local function count_due(set, time) return count_until(set.shelves, time) - set.skip end
@@ -27,7 +32,7 @@ local function any_due(time)
   return false
 end
 
-local function wait(seconds) return { math.ceil(seconds * 1e6), 0, {} } end
+local function wait(seconds) return { 'wait', math.ceil(seconds * 1e6), {} } end
 
 local function claim(from, time)
   local lapses = time + grace
@@ -43,20 +48,21 @@ if is_in_force and holder ~= scheduler and not any_due('(' .. from) then return 
 local early, late = now(), now() + longest_wait
 local is_any_near = any_due(late)
 
-for index, set in ipairs(is_any_near and sets or {}) do
+for _, set in ipairs(is_any_near and sets or {}) do
   local count = math.min(count_due(set, now()), PAGE_JOBS)
   if count > 0 then
     local page, bytes, next_entry = {}, 0, read_shelves(shelves_until(set.shelves, now()), true, set.skip)
     while #page < count and bytes < PAGE_BYTES do
       local entry = next_entry()
+      if set.definitions then entry[1] = entry[1] .. '\n' .. (redis.call('HGET', set.definitions, entry[1]) or '') end
       page[#page + 1], bytes = { entry[1], entry[2] }, bytes + #entry[1]
     end
     claim('-inf', now() + grace * math.floor(bytes / bytes_per_grace))
-    return { 0, index - 1, page }
+    return set.index and { 'jobs', set.index, page } or { 'ticks', now() * 1e6, page }
   end
 end
 
-if stored_format ~= '1' and redis.call('EXISTS', keys.withdrawals) == 1 then return { 0, -1, {} } end
+if stored_format ~= '1' and redis.call('EXISTS', keys.withdrawals) == 1 then return { 'withdrawals', 0, {} } end
 if holder == scheduler then redis.call('DEL', keys.promoter) end
 if not is_any_near then return wait(longest_wait) end
 

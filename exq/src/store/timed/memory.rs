@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{BYTES_PER_GRACE, CLAIM_GRACE};
 use crate::Result;
 use crate::store::backend::memory::MemoryStore;
-use crate::store::{DueJobs, End, Look, PAGE_JOBS, Timed};
+use crate::store::{DueJobs, End, Look, PAGE_JOBS, Ticks, Timed};
 use crate::wire::Timestamp;
 
 #[derive(Clone)]
@@ -19,11 +19,12 @@ pub(crate) struct Claim {
 
 #[async_trait]
 impl Timed for MemoryStore {
-    async fn due(&self, Look { scheduler, sets, longest_wait }: &Look) -> Result<DueJobs> {
+    async fn due(&self, Look { scheduler, sets, ticks, longest_wait }: &Look) -> Result<DueJobs> {
         let mut state = self.step().await;
         let now = state.now;
         let firsts = sets.iter().flat_map(|(set, skip)| state.page(set, End::Front, *skip, 1));
-        let first = firsts.filter_map(|entry| entry.time).min();
+        let next_tick = state.schedules.next_tick().filter(|_| *ticks != Ticks::Ignored);
+        let first = firsts.filter_map(|entry| entry.time).chain(next_tick).min();
 
         // A claim from the future was made before the clock was set back.
         let is_in_force = |claim: &Claim| (claim.made..claim.lapses).contains(&now);
@@ -38,7 +39,8 @@ impl Timed for MemoryStore {
             let lapses = from.max(now).plus(CLAIM_GRACE * (1 + bytes / BYTES_PER_GRACE) as u32);
             Some(Claim { scheduler: scheduler.clone(), from, made: now, lapses })
         };
-        for (set, skip) in sets {
+        let is_tick_due = next_tick.is_some_and(|time| time <= now);
+        for (set, skip) in sets.iter().filter(|_| !(is_tick_due && *ticks == Ticks::First)) {
             let entries = state.page(set, End::Front, *skip, PAGE_JOBS);
             let page: Vec<_> = entries.take_while(|entry| entry.time <= Some(now)).collect();
             if !page.is_empty() {
@@ -46,6 +48,13 @@ impl Timed for MemoryStore {
                     claim(Timestamp::default(), page.iter().map(|it| it.payload.len()).sum());
                 return Ok(DueJobs::Page(set.clone(), page));
             }
+        }
+
+        if is_tick_due {
+            let page = state.schedules.due(now);
+            state.claim =
+                claim(Timestamp::default(), page.iter().map(|it| it.definition.len()).sum());
+            return Ok(DueJobs::Ticks(now, page));
         }
 
         let Some(next) = first.filter(|first| first.since(now) <= *longest_wait) else {

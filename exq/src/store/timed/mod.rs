@@ -14,8 +14,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub(crate) use memory::Claim;
 
-use super::{Entry, Place};
+use super::{Entry, Place, StoredSchedule};
 use crate::Result;
+use crate::wire::Timestamp;
 
 /// How late a scheduler may be before another takes over, and how far ahead it may claim.
 const CLAIM_GRACE: Duration = Duration::from_secs(1);
@@ -37,14 +38,23 @@ pub(crate) struct Look {
     /// The sets, each with how many of its first entries to pass over. One is read only if those before it
     /// have nothing due.
     pub sets: [(Place, usize); 3],
+    pub ticks: Ticks,
     /// The longest wait to answer with.
     pub longest_wait: Duration,
+}
+
+/// Where the stored schedules come, among the sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ticks {
+    First,
+    Last,
+    Ignored,
 }
 
 impl Look {
     pub fn new(scheduler: &str, longest_wait: Duration) -> Self {
         let sets = [(Place::Scheduled, 0), (Place::Retry, 0), (Place::Resting, 0)];
-        Self { scheduler: scheduler.to_owned(), sets, longest_wait }
+        Self { scheduler: scheduler.to_owned(), sets, ticks: Ticks::Last, longest_wait }
     }
 }
 
@@ -52,6 +62,8 @@ impl Look {
 pub(crate) enum DueJobs {
     /// The entries of one set, earliest first. Never empty.
     Page(Place, Vec<Entry>),
+    /// The time, and stored schedules whose ticks are due, earliest first. Never empty.
+    Ticks(Timestamp, Vec<StoredSchedule>),
     /// Look again after this long, when a job is due or another's claim lapses.
     Wait(Duration),
     /// Nothing is due, but children are left to [cancel](super::Records::continue_withdrawals).

@@ -50,7 +50,7 @@ impl Timeline {
     async fn due(&self, look: &Look) -> DueJobs {
         match self.store.due(look).await.unwrap() {
             DueJobs::Wait(exact) => wait((exact.as_micros() as u64 + 500) / 1000),
-            DueJobs::Withdrawals => DueJobs::Withdrawals,
+            other @ (DueJobs::Withdrawals | DueJobs::Ticks(..)) => other,
             DueJobs::Page(set, page) => {
                 DueJobs::Page(set, payloads(page).into_iter().map(bare).collect())
             }

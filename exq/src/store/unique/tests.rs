@@ -40,13 +40,13 @@ async fn one_of_many_rivals_takes_a_lock(store: Subject) {
 
 async fn only_its_holder_releases_a_lock(store: Subject) {
     store.put(unique("a", "t", HOUR)).await;
-    store.unlock(&unlock("t", "b")).await.unwrap();
+    store.start_holder(&unlock("t", "b")).await.unwrap();
     store.move_first(&queue("q"), unlocking("t", "b", Destination::Retry(HOUR))).await;
     assert_eq!(store.holder("t").await.unwrap(), "a");
 
     store.move_first(&Place::Retry, unlocking("t", "a", Destination::Dropped)).await;
     assert_eq!(store.put(unique("b", "t", HOUR)).await, Stored::New("b".into()));
-    store.unlock(&unlock("t", "b")).await.unwrap();
+    store.start_holder(&unlock("t", "b")).await.unwrap();
     assert_eq!(store.holder("t").await, None);
 }
 

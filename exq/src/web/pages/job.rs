@@ -15,6 +15,7 @@ use crate::store::Search;
 use crate::web::bookmark::Bookmark;
 use crate::web::error_page::{Answer, ErrorPage};
 use crate::web::frame::{Frame, Visit, render};
+use crate::web::params::with;
 use crate::web::scope::{Scope, job_link};
 use crate::web::search::{Budget, search};
 use crate::web::text;
@@ -36,6 +37,8 @@ struct Page<'a> {
     /// The dead process that holds it, if it awaits recovery.
     dead_process: Option<&'a str>,
     steps: Option<Steps>,
+    /// The token of its lock, and the link to that.
+    lock: Option<(String, String)>,
     arguments: Vec<Argument<'a>>,
     omitted: u64,
     error: Option<String>,
@@ -51,7 +54,7 @@ pub(super) async fn show(visit: Visit) -> Answer {
     if let Some(name) = name
         && matches!(
             visit.api.record(name).status().await?.state,
-            JobState::Succeeded | JobState::Deleted
+            JobState::Succeeded | JobState::Deleted | JobState::Superseded
         )
     {
         return Ok(Redirect::to(&timeline::link(name)).into_response());
@@ -67,7 +70,10 @@ pub(super) async fn show(visit: Visit) -> Answer {
     };
     let mut arguments = job.arguments();
     let omitted = arguments.drain(arguments.len().min(MOST_ARGUMENTS)..).count() as u64;
-    let backtrace = job.field::<Vec<String>>("error_backtrace").unwrap_or_default().join("\n");
+    let causes = job.error_causes().into_iter().map(|cause| format!("Caused by: {cause}"));
+    let place = job.panicked_at().map(|place| format!("Panicked at {place}"));
+    let frames = job.field("error_backtrace").unwrap_or_else(|| job.backtrace());
+    let backtrace = Vec::from_iter(causes.chain(place).chain(frames)).join("\n");
     let error = job.unreadable().or(job.error_message()).or(job.error_class());
     let error = error.map(|error| format!("{error}\n\n{backtrace}"));
     let raw = String::from_utf8_lossy(job.raw());
@@ -79,6 +85,8 @@ pub(super) async fn show(visit: Visit) -> Answer {
         scope,
         dead_process: super::recovery::dead_process(job),
         steps,
+        lock: (job.field::<String>("unique_token").filter(|token| token.len() <= 1024))
+            .map(|token| (text::line(&token, 60), with("locks", "q", token))),
         arguments,
         omitted,
         error: error.map(|error| text::block(error.trim_end(), LONGEST_ERROR)),

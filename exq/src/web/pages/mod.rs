@@ -8,6 +8,7 @@ mod change;
 mod cron;
 mod job;
 mod list;
+mod locks;
 mod overview;
 mod partitions;
 mod queues;
@@ -42,6 +43,7 @@ pub(super) fn routes() -> Router<Arc<Dashboard>> {
         ("batches", get(batches::list)),
         ("batch", get(batches::show).post(batches::cancel)),
         ("cron", get(cron::show)),
+        ("locks", get(locks::show).post(locks::release)),
         ("job", get(job::show)),
         ("timeline", get(timeline::show).post(timeline::steer)),
         ("payload", get(job::payload)),

@@ -164,7 +164,8 @@ impl App {
     /// # Errors
     ///
     /// A bad setting, limit, pool or schedule, no jobs at all, two jobs with one name, missing state, or a
-    /// Redis that refuses. In a mode without workers, also a Redis that is down.
+    /// Redis that refuses. In a mode without workers, also a Redis that is down, unless
+    /// [`lazy_connect`](Config::lazy_connect) is set.
     pub async fn start(mut self) -> Result<Supervisor> {
         self.open_probe()?;
         let schedules = self.check()?;
@@ -221,6 +222,9 @@ impl App {
     async fn try_to_connect(&self) -> Result<Option<Error>> {
         let client = self.client();
         let backend = client.backend()?;
+        if backend.settings.lazy_connect && !backend.settings.mode.works() {
+            return Ok(None);
+        }
         match backend.store.verify().await {
             Err(error) if error.is_transient() && backend.settings.mode.works() => Ok(Some(error)),
             Err(error) => Err(error),
@@ -252,12 +256,13 @@ fn jobs_to_run() -> Result<&'static Registry> {
 /// Resque takes jobs from the plain list alone.
 fn check_resque_queues(registry: &Registry, settings: &Settings) -> Result<()> {
     let is_shared = |queue| settings.resque_queues.iter().any(|name| name == queue);
-    let is_hidden = |spec: &crate::job::Spec| spec.is_routed() || spec.keep_result.is_some();
+    let is_hidden =
+        |spec: &crate::job::Spec| spec.is_routed() || spec.keep_result.or(spec.debounce).is_some();
     match registry.jobs().iter().find(|job| is_hidden(job.spec) && is_shared(job.spec.queue)) {
         None => Ok(()),
         Some(job) => Err(Error::boot(format!(
-            "the job {} has a partition, an order, a priority or a result, and its queue {:?} is shared \
-             with Resque, which would never see it; use a queue that is not in `resque_queues`",
+            "the job {} has a partition, an order, a priority, a result or a debounce, and its queue \
+             {:?} is shared with Resque, which would never see it; use a queue that is not in `resque_queues`",
             job.place(),
             job.spec.queue,
         ))),

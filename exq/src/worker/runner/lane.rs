@@ -168,7 +168,7 @@ impl LaneState {
         // The store moves the rewritten payload, or else the one in the slot.
         let size = |(slot, fate, _): &(_, Fate, _)| {
             let payload = fate.rewritten.as_ref().or(self.slots.get(*slot).map(|job| &job.payload));
-            payload.map_or(0, Bytes::len)
+            payload.map_or(0, Bytes::len) + fate.hook().map_or(0, |hook| hook.payload.len())
         };
         for (slot, fate, tally) in next_page(&mut finished, size) {
             next.fates.push((slot, fate));

@@ -152,7 +152,7 @@ fn an_empty_queue_is_watched_and_not_polled() {
 fn what_finishes_during_an_exchange_shares_the_next() {
     let mut bench = Bench::running(8, &["a", "b", "c", "d"]);
     bench.exit([Exit::Done]);
-    let unlock = Effect::Unlock(Unlock { token: "t".into(), jid: "c".into() });
+    let unlock = Effect::Unlock(Unlock { token: "t".into(), jid: "c".into(), is_serial: false });
     let success = Fate { effects: vec![unlock.clone()], ..Destination::Done.into() };
     bench.exit([Exit::Done, finished(success, false), finished(Destination::Dead, true)]);
     assert_eq!(bench.answer(&[], Supply::Drained).done, [0]);

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use crate::events::{DISOWNED, REJOINING};
 use crate::flows::ANY_FLOW;
 use crate::journal::{Ending, Entry, Time};
+use crate::outbox;
 use crate::producer::{Answer, Offer};
 use crate::remains::Remains;
 use crate::usage::Usage;
@@ -38,6 +39,7 @@ pub struct History {
     /// When the limited queue was surely paused.
     pub pauses: Vec<Range<Time>>,
     pub flows: Flows,
+    pub outbox: outbox::Record,
 }
 
 /// The jobs with steps.
@@ -124,7 +126,14 @@ impl History {
             job.context("a job died that nobody sent")?.burials.push(dead.error_class.clone());
         }
         jobs.iter_mut().for_each(|job| job.runs.sort_by_key(|run| run.start));
-        Ok(Self { jobs, workers, remains, pauses: Vec::new(), flows })
+        Ok(Self {
+            jobs,
+            workers,
+            remains,
+            pauses: Vec::new(),
+            flows,
+            outbox: outbox::Record::default(),
+        })
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &Run> {

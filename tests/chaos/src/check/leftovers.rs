@@ -20,6 +20,7 @@ const EXPIRING: &[&str] = &[
     "stat:processed_rt:",
     "stat:failed_rt:",
     "xq:job:",
+    "xq:outbox:",
     "xq:promoter",
     "xq:receipt:",
     "xq:starts:",

@@ -7,6 +7,7 @@ mod jobs;
 mod leftovers;
 mod limits;
 mod locks;
+mod outbox;
 mod tenants;
 #[cfg(test)]
 mod tests;
@@ -41,6 +42,8 @@ const RULES: &[(&str, Rule)] = &[
     ("saved step repeated", flows::step_repeated),
     ("replay differs", flows::replay_differs),
     ("flow unfinished", flows::unfinished),
+    ("committed but not enqueued once", outbox::miscounted),
+    ("relayed out of order", outbox::out_of_order),
     ("tick repeated", ticks::repeated),
     ("tick mistimed", ticks::mistimed),
     ("tick missing", ticks::missing),

@@ -448,3 +448,21 @@ fn no_flow_is_left_resting() {
     assert_eq!(broken(exq::JobState::Succeeded), NOTHING);
     assert_eq!(broken(exq::JobState::Resting), ["flow unfinished"]);
 }
+
+#[test]
+fn each_committed_job_is_enqueued_once_and_in_its_writers_order() {
+    let broken = |enqueued: &[_]| {
+        let mut history = History::new(Vec::new(), Vec::new(), Remains::default()).unwrap();
+        history.outbox.committed = vec![(0, 1), (0, 2), (1, 1)];
+        history.outbox.enqueued = enqueued.to_vec();
+        Vec::from_iter(super::all(&history).iter().map(|violation| violation.rule))
+    };
+    assert_eq!(broken(&[(0, 1), (1, 1), (0, 2)]), NOTHING);
+    assert_eq!(broken(&[(0, 2), (1, 1), (0, 1)]), ["relayed out of order"]);
+    for last in [&[][..], &[(1, 1), (1, 1)], &[(1, 1), (1, 2)]] {
+        assert_eq!(
+            broken(&[&[(0, 1), (0, 2)], last].concat()),
+            ["committed but not enqueued once"]
+        );
+    }
+}

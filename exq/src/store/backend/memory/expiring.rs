@@ -33,6 +33,13 @@ impl<K: Clone + Hash + Ord, V> Expiring<K, V> {
         self.entries.get_mut(key).map(|(_, value)| value)
     }
 
+    pub fn expiry<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<Timestamp>
+    where
+        K: Borrow<Q>,
+    {
+        self.entries.get(key).map(|(expiry, _)| *expiry)
+    }
+
     /// The entries, the first to expire first.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         self.by_expiry.iter().filter_map(|(_, key)| Some((key, self.get(key)?)))

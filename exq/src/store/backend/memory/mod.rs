@@ -24,6 +24,7 @@ use crate::clock::Clock;
 use crate::config::Settings;
 use crate::store::PAGE_BYTES;
 use crate::store::batches::memory::BatchBook;
+use crate::store::handover::memory::Handovers;
 use crate::store::lanes::memory::OpenLane;
 use crate::store::limits::memory::Limits;
 use crate::store::orphans::memory::OrphanedLane;
@@ -32,7 +33,9 @@ use crate::store::queue::memory::Lists;
 use crate::store::records::memory::RecordBook;
 use crate::store::reports::counters::Counters;
 use crate::store::retention::{Evicted, Retention};
+use crate::store::schedules::memory::ScheduleBook;
 use crate::store::timed::Claim;
+use crate::store::unique::memory::Holders;
 use crate::wire::Timestamp;
 
 #[derive(Clone)]
@@ -59,13 +62,14 @@ pub(crate) struct State {
     pub records: RecordBook,
     /// Which scheduler promotes the due jobs.
     pub claim: Option<Claim>,
-    /// The jid that holds each token.
-    pub locks: Expiring<String, String>,
+    pub locks: Holders,
+    pub handovers: Handovers,
     pub counters: Counters,
     pub batches: BatchBook,
     pub limits: Limits,
     /// Each cron schedule's cursor.
     pub cursors: Expiring<String, Bytes>,
+    pub schedules: ScheduleBook,
 
     pub lanes: BTreeMap<String, OpenLane>,
     pub orphans: BTreeMap<String, OrphanedLane>,
@@ -119,6 +123,7 @@ impl State {
         self.now = if was_set_back { clock } else { clock.max(earliest) };
 
         self.locks.purge(self.now);
+        self.handovers.purge(self.now);
         self.records.purge(self.now);
         self.batches.purge(self.now);
         self.counters.purge(self.now);

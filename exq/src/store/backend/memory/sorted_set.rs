@@ -24,6 +24,10 @@ impl SortedSet {
         self.ordered.len()
     }
 
+    pub fn contains(&self, member: &[u8]) -> bool {
+        self.scores.contains_key(member)
+    }
+
     /// From the lowest score up.
     pub fn iter(
         &self,

@@ -19,6 +19,7 @@ local keys = {
   cancelled = prefix .. 'xq:cancelled',
   resting = prefix .. 'xq:resting',
   withdrawals = prefix .. 'xq:withdrawals',
+  next_ticks = prefix .. 'xq:cron:next',
 }
 
 function keys.queue(queue) return prefix .. 'queue:' .. queue end
@@ -31,6 +32,19 @@ function keys.lanes(queue) return prefix .. 'xq:lanes:' .. queue end
 function keys.rules(queue) return prefix .. 'xq:rules:' .. queue end
 function keys.starts(queue) return prefix .. 'xq:starts:' .. queue end
 function keys.line(queue) return prefix .. 'xq:turns:' .. queue end
+function keys.prepared(id) return prefix .. 'xq:prepared:' .. id end
+function keys.outbox(outbox) return prefix .. 'xq:outbox:' .. outbox end
+
+-- Beside a serial lock: Exq's keys for the holder that has started and for the deferred job, and exq's for a
+-- holder that an exq worker has started.
+function keys.serial(token)
+  return keys.lock(token) .. ':started', keys.lock(token) .. ':pending', prefix .. 'xq:started:' .. token
+end
+
+-- The stored schedules' definitions, their latest ticks, and their names in order.
+function keys.stored_schedules()
+  return prefix .. 'xq:cron:definitions', prefix .. 'xq:cron:fired', prefix .. 'xq:cron:names'
+end
 
 -- What a job with a record has. `part` is `job`, `journal`, `events` or `checkpoint` with the record's id,
 -- `children` with the name of a brood, or `jid` with a jid.

@@ -47,6 +47,14 @@ impl Keys {
         self.queue("backup::")
     }
 
+    pub fn lock(&self, token: &str) -> String {
+        self.named("unique:", token)
+    }
+
+    pub fn prepared(&self, id: &str) -> String {
+        self.named("xq:prepared:", id)
+    }
+
     pub fn receipt(&self, writer: &str) -> String {
         self.named("xq:receipt:", writer)
     }

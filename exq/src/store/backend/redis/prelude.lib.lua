@@ -13,8 +13,11 @@ end
 -- The same as `Timestamp` writes it.
 local function now_text() return string.format('%.6f', now()) end
 
--- The time so many seconds from now, but no later than `Timestamp::MAX`.
-local function after(seconds) return math.min(now() + seconds, 95617584000) end
+-- `Timestamp::MAX`.
+local NEVER = 95617584000
+
+-- The time so many seconds from now.
+local function after(seconds) return math.min(now() + seconds, NEVER) end
 
 -- A long ARGV comes packed, as packing.rs describes.
 local ARGV = ARGV

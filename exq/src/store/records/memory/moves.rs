@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Canceller, Record, child_entry, woken};
+use super::{Canceller, Record, Yielding, child_entry, woken};
 use crate::store::backend::memory::State;
 use crate::store::{Conclusion, Destination, End, NewJob, Place, Whereabouts};
 use crate::wire::{JournalEntry, Report, Route, Timestamp};
@@ -17,6 +17,7 @@ impl State {
         job: &NewJob,
         stay: Option<Stay>,
         parent: Option<(String, u32)>,
+        yielding: Option<Yielding>,
     ) {
         let Some(id) = Route::record_of(job.payload.as_bytes()) else { return };
         let jid = (job.jid != id).then(|| job.jid.clone());
@@ -26,7 +27,7 @@ impl State {
         let (queue, route) = (job.queue.to_string(), Route::of(job.payload.as_bytes()));
         let keep_result = job.keep_result;
         *self.records.entry(id) =
-            Record { queue, route, stay, keep_result, jid, parent, ..Record::default() };
+            Record { queue, route, stay, keep_result, jid, parent, yielding, ..Record::default() };
     }
 
     pub fn conclude(&mut self, conclusion: &Conclusion) {
@@ -71,7 +72,7 @@ impl State {
             {
                 (Destination::Queue(record.queue.clone(), End::Front), payload)
             }
-            (Destination::Dead, _) if canceller == Some(Canceller::Parent) => {
+            (Destination::Dead, _) if canceller.is_some_and(|by| by != Canceller::Caller) => {
                 (Destination::Dropped, payload)
             }
             _ => (to.clone(), payload),
@@ -109,8 +110,12 @@ impl State {
         self.records.by_id.set_expiry(id, Timestamp::MAX);
         let record = self.records.entry(id);
         (record.whereabouts, record.route, record.stay) = (whereabouts, Some(route.clone()), stay);
-        if let Destination::Queue(queue, _) | Destination::Resting { queue, .. } = to {
-            record.queue.clone_from(queue);
+        match to {
+            Destination::Queue(queue, _) | Destination::Resting { queue, .. } => {
+                record.queue.clone_from(queue)
+            }
+            Destination::Retry(_) => record.end_run(),
+            _ => {}
         }
     }
 

@@ -96,7 +96,7 @@ impl Player {
                 let look = Look { sets, ..Look::new(scheduler, *longest_wait) };
                 match store.due(&look).await.unwrap() {
                     DueJobs::Wait(wait) => millis(wait).to_string(),
-                    DueJobs::Withdrawals => "withdrawals".into(),
+                    other @ (DueJobs::Withdrawals | DueJobs::Ticks(..)) => format!("{other:?}"),
                     DueJobs::Page(set, page) => format!("{set:?} {:?}", describe(&page)),
                 }
             }
@@ -182,7 +182,11 @@ impl Player {
     fn jobs(&mut self, drafts: &[Draft]) -> Vec<NewJob> {
         let new = |Draft { queue, due, lock, route }: &Draft| {
             self.issued += 1;
-            let lock = lock.map(|(token, period)| Lock { token: token.into(), period });
+            let lock = lock.map(|(token, period)| Lock {
+                token: token.into(),
+                period,
+                if_held: crate::store::IfHeld::Refuse,
+            });
             let jid = self.issued.to_string();
             let opening = route.as_ref().map(|RouteDraft { partition, priority, sequence }| {
                 let ticket = Ticket::from_encoded(&format!("0.{jid}"));

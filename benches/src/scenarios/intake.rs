@@ -1,0 +1,60 @@
+//! The scenarios about the outbox, `replace` and stored schedules.
+
+use super::{Case, FLAT, Method, Scenario, growth};
+use crate::intake;
+use crate::report::Against::{Baseline, Nothing};
+use crate::report::Metric::*;
+use crate::report::{Figures, Target};
+use crate::subjects::EXQ;
+
+fn case(measure: fn(u64, f64) -> anyhow::Result<Figures>, jobs: u64, label: &str) -> Case {
+    Case { jobs, label: label.into(), ..Case::defaults(&EXQ, Method::Here(measure)) }
+}
+
+pub fn relay() -> Scenario {
+    Scenario {
+        name: "relay",
+        title: "Relaying an outbox",
+        cases: vec![case(intake::relay, 200_000, "one relay")],
+        columns: &[Rate, RedisCpu, Jobs],
+        targets: vec![Target::at_least(Rate, 20_000.0, Nothing)],
+        ..Scenario::default()
+    }
+}
+
+pub fn relay_latency() -> Scenario {
+    Scenario {
+        name: "relay-latency",
+        title: "From a commit to its job's start",
+        cases: vec![case(intake::relay_latency, 100, "defaults")],
+        columns: &[Median, Tail],
+        targets: vec![Target::at_most(Median, 100.0, Nothing)],
+        ..Scenario::default()
+    }
+}
+
+pub fn replace() -> Scenario {
+    let sizes = [(10, "10 scheduled jobs"), (1_000_000, "1,000,000 scheduled jobs")];
+    Scenario {
+        columns: &[Rate, RedisCpu],
+        targets: vec![Target::at_most(RedisCpu, FLAT, Baseline)],
+        ..growth(
+            "replace",
+            "Replacing and withdrawing",
+            sizes.map(|(jobs, label)| case(intake::replace, jobs, label)),
+        )
+    }
+}
+
+pub fn schedules() -> Scenario {
+    let sizes = [(1, "1 schedule"), (100_000, "100,000 schedules")];
+    Scenario {
+        columns: &[Commands],
+        targets: vec![Target::at_most(Commands, 1.1, Baseline)],
+        ..growth(
+            "schedules",
+            "Idle beside stored schedules",
+            sizes.map(|(count, label)| case(intake::schedules, count, label)),
+        )
+    }
+}

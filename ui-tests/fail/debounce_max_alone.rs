@@ -1,0 +1,4 @@
+#[exq::job(debounce_max = "1m")]
+async fn reindex() {}
+
+fn main() {}
