@@ -70,9 +70,11 @@ pub(super) async fn insert(
 
 impl Table {
     pub fn new(pool: PgPool, namespace: &str) -> Self {
-        // A simple query has no parameters, and hex digits need no quoting.
-        let hex: String = namespace.bytes().map(|byte| format!("{byte:02x}")).collect();
-        Self { pool, own: format!("namespace = convert_from(decode('{hex}', 'hex'), 'UTF8')") }
+        // A simple query has no parameters, and escapes need no quoting. It must be a literal: a function's
+        // result may have another collation than the index.
+        let text: String =
+            namespace.chars().map(|it| format!("\\U{:08x}", u32::from(it))).collect();
+        Self { pool, own: format!("namespace = E'{text}'") }
     }
 
     /// The outbox's identity, and its first rows: at most `most`, and at most a page of bytes.
@@ -98,13 +100,17 @@ impl Table {
 
     /// Deletes the rows that a [`note`] names.
     pub async fn delete(&self, note: &str) -> Result<()> {
-        let Some((ids, times)) = note.split_once(' ') else { return Ok(()) };
-        let numbers = |text: &str| list(text.split(',').filter_map(|number| number.parse().ok()));
-        let (own, ids, times) = (&self.own, numbers(ids), numbers(times));
+        let (ids, times) = note.split_once(' ').unwrap_or_default();
+        let numbers = |text: &str| Vec::from_iter(text.split(',').filter_map(|it| it.parse().ok()));
+        let (own, ids, times) = (&self.own, numbers(ids), list(numbers(times)));
+        // Without this range, the planner may look for the ids among all of the namespace's rows.
+        let Some((&first, &last)) = ids.first().zip(ids.last()) else { return Ok(()) };
+        let ids = list(ids);
         // Redis forgets these rows next, so their deletion must survive a crash.
         let sql = format!(
             "{BY_INDEX}; SET LOCAL synchronous_commit = on; \
-             DELETE FROM exq_outbox WHERE {own} AND id = ANY ('{{{ids}}}') AND {CREATED} = ANY ('{{{times}}}')"
+             DELETE FROM exq_outbox WHERE {own} AND id BETWEEN {first} AND {last} \
+             AND id = ANY ('{{{ids}}}') AND {CREATED} = ANY ('{{{times}}}')"
         );
         self.query("delete relayed rows from the outbox", sql, |_| Ok(())).await
     }
@@ -146,8 +152,8 @@ pub(super) fn note(rows: &[Row]) -> String {
     if rows.is_empty() { String::new() } else { format!("{} {}", list(ids), list(times)) }
 }
 
-fn list(numbers: impl Iterator<Item = i64>) -> String {
-    numbers.map(|number| number.to_string()).collect::<Vec<_>>().join(",")
+fn list(numbers: impl IntoIterator<Item = i64>) -> String {
+    numbers.into_iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",")
 }
 
 fn seconds(seconds: f64) -> Duration {

@@ -132,3 +132,34 @@ async fn a_refused_batch_goes_on_when_its_row_is_inserted_again() {
     assert_eq!(shop.receipts().await, Vec::from_iter(0..700));
     assert_eq!(api.queue("broken").count().await.unwrap(), 1);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backlog_is_read_by_its_index_whatever_the_statistics_say() {
+    const ROWS: i64 = 10_000;
+    for analyzes_empty_table in [false, true] {
+        let shop = Shop::open().await;
+        if analyzes_empty_table {
+            shop.commit([0]).await;
+            sqlx::raw_sql("DELETE FROM exq_outbox; ANALYZE exq_outbox")
+                .execute(&shop.pool)
+                .await
+                .unwrap();
+        }
+        shop.commit(0..ROWS).await;
+        let (relay, queue) = (shop.relay().await, shop.client.api().queue("mail"));
+        eventually_async("the jobs", async || queue.count().await.unwrap() == ROWS as u64).await;
+        relay.shutdown().await.unwrap();
+        // A session reports its statistics when it ends.
+        shop.pool.close().await;
+
+        let pool = PgPool::connect(&shop.postgres.url()).await.unwrap();
+        let statistics = async || -> (i64, i64) {
+            let sql = "SELECT n_tup_del, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables \
+                       WHERE relname = 'exq_outbox'";
+            sqlx::query_as(sql).fetch_one(&pool).await.unwrap()
+        };
+        eventually_async("the statistics", async || statistics().await.0 >= ROWS).await;
+        let (_, visited) = statistics().await;
+        assert!(visited <= 3 * ROWS, "{visited} rows were visited");
+    }
+}
