@@ -13,8 +13,8 @@ use crate::{Priority, Result, UniqueUntil};
 /// A job that is ready to be stored. Set its options, then `.await` it.
 ///
 /// `Ok` means that Redis has the job. An error means that the job was surely not stored, except for
-/// [`Error::Unconfirmed`]. While Redis is away the call keeps trying for `redis_timeout`, and never
-/// stores two copies. If the future is dropped, the job may or may not be stored.
+/// [`Error::Unconfirmed`](crate::Error::Unconfirmed). While Redis is away the call keeps trying for
+/// `redis_timeout`, and never stores two copies. If the future is dropped, the job may or may not be stored.
 ///
 /// ```
 /// # use std::time::Duration;
