@@ -163,3 +163,18 @@ async fn a_backlog_is_read_by_its_index_whatever_the_statistics_say() {
         assert!(visited <= 3 * ROWS, "{visited} rows were visited");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_largest_jobs_are_relayed_in_order_among_small_ones() {
+    let (shop, padding) = (Shop::open().await, "x".repeat((16 << 20) - 1024));
+    let job = |order| match order {
+        1 | 2 => shop.receipt(order).field("padding", &padding),
+        _ => shop.receipt(order),
+    };
+    let mut tx = shop.pool.begin().await.unwrap();
+    exq::enqueue_all((0..4).map(job)).in_transaction(&mut tx).await.unwrap();
+    tx.commit().await.unwrap();
+    let _relay = shop.relay().await;
+    shop.is_relayed().await;
+    assert_eq!(shop.receipts().await, [0, 1, 2, 3]);
+}
