@@ -25,7 +25,7 @@ for name in ([[
   find_record is_jid_taken create_record read_record has_room_for append locate woken wake child_entry parent_of
   brood_of finish store_ending withdraw mark_cancelled cancel continue_withdrawals
   conclude restart close_record steer note_move read_notes write_notes answer_notes cancelled_batches
-  read_items check_items store_items
+  read_items check_items store_items abridge add_figures
   shelf_of shelves_of count_until read_shelves shelves_until read_place count_of measure
 ]]):gmatch('%S+') do
   read_globals[#read_globals + 1] = name

@@ -32,13 +32,18 @@ async fn charge_card(order_id: u64, cents: u64, currency: String) -> JobResult<O
     }
 }
 
-#[exq::job(queue = "webhooks", max_retries = 1)]
-async fn deliver_webhook(url: String, event: Event) -> JobResult {
+#[exq::job(queue = "webhooks", max_retries = 1, partition_by = [shop])]
+async fn deliver_webhook(shop: String, event: Event, #[context] job: JobContext) -> JobResult {
     work(50..400).await;
-    if event.order_id.is_multiple_of(13) {
-        return Err(format!("POST {url} answered 503 Service Unavailable").into());
+    let status = match event.order_id % 40 {
+        0..3 => "503 Service Unavailable",
+        3 => "404 Not Found",
+        _ => return Ok(()),
+    };
+    if shop != "acme" {
+        job.pause_partition(Duration::from_secs(1)).await?;
     }
-    Ok(())
+    Err(format!("the hook for order {} of {shop:?} answered {status}", event.order_id).into())
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -47,7 +52,28 @@ struct Event {
     order_id: u64,
 }
 
-#[exq::job(queue = "reports")]
+/// It rests until someone sends it `true` or `false` from its page, or for ten minutes.
+#[exq::job(queue = "payments", keep_result = "1h")]
+async fn refund(order_id: u64, #[context] job: JobContext) -> JobResult<String> {
+    let look_up = async {
+        work(100..400).await;
+        Ok(fastrand::u64(500..20_000))
+    };
+    let cents = job.step("look up the charge", look_up).await?;
+    job.progress(1, 2);
+    if job.wait_for("approval", Duration::from_mins(10)).await? != Some(true) {
+        return Ok("refused".into());
+    }
+    job.call("tell the customer", AnnounceRefund { order_id, cents }).await?;
+    Ok(format!("refunded {cents} cents"))
+}
+
+#[exq::job(queue = "mail")]
+async fn announce_refund(order_id: u64, cents: u64) {
+    println!("refunded {cents} cents of order {order_id}");
+}
+
+#[exq::job(queue = "reports", unique_for = "10m")]
 async fn export_sales(shop_id: u64, format: String, #[context] job: JobContext) {
     tokio::select! {
         () = work(20_000..60_000) => println!("exported shop {shop_id} as {format}"),
@@ -65,7 +91,7 @@ async fn announce_export(shop_id: u64) {
     println!("told shop {shop_id} that its export is ready");
 }
 
-#[exq::job(queue = "payments", cron = "* * * * *")]
+#[exq::job(queue = "payments", cron = "* * * * *", timezone = "Europe/Paris")]
 async fn reconcile() {
     work(500..2000).await;
 }
@@ -77,16 +103,19 @@ async fn work(milliseconds: std::ops::Range<u64>) {
 /// Takes orders in waves, for ever.
 async fn take_orders() -> JobResult {
     for order_id in 48_000_u64.. {
-        let url = format!("https://example.com/hooks/{}", fastrand::u32(100..999));
+        let shop = ["acme", "acme", "acme", "globex", "initech", "umbrella"][fastrand::usize(..6)];
         exq::enqueue_all([
             ChargeCard::enqueue(order_id, fastrand::u64(500..20_000), "EUR".into()),
             SendReceipt::enqueue(order_id, format!("customer{order_id}@example.com")),
-            DeliverWebhook::enqueue(url, Event { kind: "order.paid".into(), order_id }),
+            DeliverWebhook::enqueue(shop.into(), Event { kind: "order.paid".into(), order_id }),
         ])
         .await?;
         if order_id.is_multiple_of(20) {
             let later = Duration::from_secs(fastrand::u64(600..7200));
             AskForReview::enqueue_in(later, order_id).await?;
+        }
+        if order_id.is_multiple_of(400) {
+            Refund::enqueue(order_id).await?;
         }
         if order_id.is_multiple_of(150) {
             let shop_id = fastrand::u64(1..90);
@@ -114,6 +143,7 @@ async fn main(app: &mut exq::App) -> JobResult {
     println!("the dashboard is at http://{}/", server.local_addr());
 
     app.limit("payments", Limit::rate(50, Duration::from_secs(1)));
+    app.limit("webhooks", Limit::concurrency(2).per_partition());
     app.service(|stop| server.serve(stop));
     app.service(|stop| async {
         tokio::select! {

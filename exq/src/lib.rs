@@ -58,6 +58,8 @@ mod cron;
 mod run;
 mod track;
 
+mod shown;
+
 pub mod api;
 
 mod worker;
@@ -65,8 +67,6 @@ mod worker;
 #[cfg(feature = "postgres")]
 pub mod outbox;
 
-#[cfg(any(feature = "cli", feature = "web"))]
-mod arguments;
 mod signals;
 #[cfg(any(feature = "cli", feature = "web"))]
 mod words;

@@ -4,9 +4,15 @@ use std::borrow::Borrow;
 use std::time::{Duration, SystemTime};
 
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
-use crate::api::{ChildStatus, PartitionStatus, Step, StepKind, StepState, StoredJob, Wait};
+use crate::api::{
+    ChildStatus, Figures, Location, PartitionStatus, Percentiles, Queue, ScheduleStatus, Step,
+    StepKind, StepState, StoredJob, Wait,
+};
 use crate::config::{parse_delay, trim};
+use crate::cron::Timetable;
+use crate::wire::Timestamp;
 use crate::{JobState, Limit, Progress};
 
 /// Whether a terminal or a browser would obey the character, hide it, or reorder the text around it.
@@ -40,6 +46,82 @@ pub(crate) fn duration(duration: impl Borrow<Duration>) -> String {
         s @ 3600..86_400 => format!("{}h {}m", s / 3600, s / 60 % 60),
         s => format!("{}d {}h", s / 86_400, s / 3600 % 24),
     }
+}
+
+/// A length of time that may be short, to two digits or more: `420 µs`, `85 ms`, `1.3 s`, `3m 20s`.
+pub(crate) fn elapsed(time: impl Borrow<Duration>) -> String {
+    match time.borrow().as_secs_f64() {
+        0.0 => "0".into(),
+        s @ ..0.001 => format!("{:.0} µs", s * 1e6),
+        s @ ..0.01 => format!("{:.1} ms", s * 1e3),
+        s @ ..1.0 => format!("{:.0} ms", s * 1e3),
+        s @ ..60.0 => format!("{s:.1} s"),
+        _ => duration(time),
+    }
+}
+
+/// A class's median and 99th percentile of run time, and then of wait. A dash stands for none.
+pub(crate) fn percentiles(figures: &Figures) -> [String; 4] {
+    let both = |of: Option<Percentiles>| [of.map(|it| it.median), of.map(|it| it.p99)];
+    let ([a, b], [c, d]) = (both(figures.run_time), both(figures.wait));
+    [a, b, c, d].map(|time| time.map_or_else(|| "–".into(), elapsed))
+}
+
+/// A name in at most about so many characters, and unlike any other name. Spaces that a page would
+/// swallow are marked, and a long name keeps its end and gains a digest.
+pub(crate) fn name(name: &str, most: usize) -> String {
+    let marks_spaces = name.trim() != name || name.contains("  ");
+    let spell = |part: &mut dyn Iterator<Item = char>| {
+        part.fold(String::new(), |mut spelled, c| {
+            match c {
+                ' ' => spelled.push(if marks_spaces { '␣' } else { c }),
+                _ if c.is_whitespace() || c == '␣' || is_unprintable(c) => {
+                    spelled.extend(c.escape_default())
+                }
+                _ => spelled.push(c),
+            }
+            spelled
+        })
+    };
+    let length = name.chars().count();
+    if length <= most {
+        return spell(&mut name.chars());
+    }
+    let (start, end) =
+        (spell(&mut name.chars().take(most / 2)), spell(&mut name.chars().skip(length - most / 3)));
+    let digest = Sha256::digest(name);
+    format!("{start}…{end} #{:02x}{:02x}{:02x}", digest[0], digest[1], digest[2])
+}
+
+/// A schedule's tick as the clocks of its zone show it.
+pub(crate) fn tick(schedule: &ScheduleStatus, time: SystemTime) -> String {
+    let timetable = Timetable::read(&schedule.cron, Some(&schedule.timezone)).ok();
+    let local = timetable.and_then(|timetable| timetable.spell(time.into()));
+    local.unwrap_or_else(|| Timestamp::from(time).utc().strftime("%a %F %T UTC").to_string())
+}
+
+/// Why a pause doesn't stop a queue, if it doesn't.
+pub(crate) fn why_unpaused(queue: &Queue) -> Option<String> {
+    (queue.paused && queue.peer_workers > 0).then(|| {
+        let peers = counted(queue.peer_workers, "process still takes", "processes still take");
+        format!(
+            "Sidekiq and Exq ignore a pause, and {peers} its jobs; quiet those to stop the queue"
+        )
+    })
+}
+
+/// The times of a job's life that have passed, each with its label. One that waits for a later run has
+/// that run's time as `enqueued_at`.
+pub(crate) fn history(job: &StoredJob) -> Vec<(&'static str, SystemTime)> {
+    let time = |field| job.field(field).map(|number| Timestamp::from_payload(number).into());
+    let is_waiting = matches!(job.location(), Location::Scheduled | Location::Retries);
+    let times = [
+        ("Created", time("created_at").filter(|_| is_waiting || job.failures() > 0)),
+        ("Enqueued", job.enqueued_at().filter(|_| !is_waiting)),
+        ("First failed", job.failed_at()),
+        ("Last failed", time("retried_at").filter(|_| job.failures() > 1)),
+    ];
+    times.into_iter().filter_map(|(label, time)| Some((label, time?))).collect()
 }
 
 /// `in 5s`, or `5s ago`.
@@ -130,6 +212,12 @@ pub(crate) fn notable_children(step: &Step, most: usize) -> Vec<&ChildStatus> {
     children
 }
 
+/// Words for the entries that a change has left alone, if there are any.
+pub(crate) fn skipped(count: u64) -> Option<String> {
+    let entries = counted(count, "entry", "entries");
+    (count > 0).then(|| format!("Skipped {entries} that had moved on, or can't run: unreadable, or behind another of a sequence."))
+}
+
 /// `3 of 8`.
 pub(crate) fn progress(progress: impl Borrow<Progress>) -> String {
     format!("{} of {}", number(progress.borrow().done), number(progress.borrow().total))
@@ -181,6 +269,15 @@ mod tests {
         for text in ["", "3,", "-1", "1,000", "1,500", "1,000/1s", "5/1M", "5/", "three"] {
             assert!(parse_limits(text).is_err(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn different_names_look_different() {
+        let long = |middle| format!("{0}{middle}{0}", "x".repeat(50));
+        let names = ["a b", "a  b", "a b ", " a b", "a\u{a0}b", "a\tb", "a␣b", &long(1), &long(2)];
+        let shown = names.map(|it| Vec::from_iter(name(it, 60).split_whitespace()).join(" "));
+        assert_eq!(std::collections::BTreeSet::from(shown.clone()).len(), names.len(), "{shown:?}");
+        assert_eq!((&*shown[0], &*shown[1]), ("a b", "a␣␣b"));
     }
 
     #[test]

@@ -18,40 +18,46 @@ use crate::{Error, Result};
 const LARGE: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum JobAction {
+pub(crate) enum JobAction {
     Remove,
     Run,
     Restart,
     Cancel,
 }
 
+/// What became of the entries that were there at the start.
+pub(crate) struct Applied {
+    pub moved: u64,
+    /// Those that someone else took first, or that can't run.
+    #[cfg_attr(not(any(feature = "cli", feature = "web")), expect(dead_code))]
+    pub skipped: u64,
+}
+
 impl JobSet {
     /// Deletes every entry that is here when the call begins, as [`remove`](Self::remove) does,
     /// and answers how many. A queue that ends up empty is no longer listed, unless it is paused.
     pub async fn clear(&self) -> Result<u64> {
-        let removed = self.apply_to_all(JobAction::Remove).await?;
-        if let Place::Queue(queue) = &self.place {
-            self.api.store()?.forget_queue(queue).await?;
-        }
-        Ok(removed)
+        Ok(self.apply_to_all(JobAction::Remove).await?.moved)
     }
 
     /// Does [`run_now`](Self::run_now) for every job that is here when the call begins, once each
     /// even if it fails and returns meanwhile, and answers how many. Unreadable entries stay.
     pub async fn run_all_now(&self) -> Result<u64> {
-        self.apply_to_all(JobAction::Run).await
+        Ok(self.apply_to_all(JobAction::Run).await?.moved)
     }
 
     /// First notes a fingerprint of each entry, and then changes only the noted entries. A job that
     /// fails and returns meanwhile has different bytes, so it is recognised as new without any
     /// clock.
-    pub(super) async fn apply_to_all(&self, action: JobAction) -> Result<u64> {
+    pub(crate) async fn apply_to_all(&self, action: JobAction) -> Result<Applied> {
         let (mut pending, mut moved) = (Fingerprints::default(), 0);
+        let mut matched = 0;
         let mut lists = Lists::new(self, End::Back);
         while let Some((place, _)) = lists.next().await? {
             let mut pass = Pass::new(self, place, action, End::Back);
             while let Some(mut page) = pass.next().await? {
                 page.retain(|entry| self.passes(entry));
+                matched += page.len() as u64;
                 let (now, later): (Vec<_>, Vec<_>) = page
                     .into_iter()
                     .partition(|entry| action == JobAction::Remove && entry.payload.len() >= LARGE);
@@ -77,7 +83,10 @@ impl JobSet {
             }
             moved += pass.finish().await?;
         }
-        Ok(moved)
+        if let (JobAction::Remove, Place::Queue(queue)) = (action, &self.place) {
+            self.api.store()?.forget_queue(queue).await?;
+        }
+        Ok(Applied { moved, skipped: matched.saturating_sub(moved) })
     }
 
     /// Answers whether the entry was still there, and has moved.

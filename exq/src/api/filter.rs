@@ -3,6 +3,10 @@
 use std::cell::LazyCell;
 use std::fmt::{Debug, Display};
 
+use bytes::Bytes;
+
+use super::query::{Query, Wanted, fold};
+use crate::shown;
 use crate::wire::{CANCELLED_CLASS, Payload, Route, canonical_class};
 
 /// Which jobs of a [`JobSet`](super::JobSet) count. A job must meet every condition.
@@ -26,11 +30,13 @@ enum Condition {
     Error(String),
     /// In lower case.
     Text(String),
+    Search(Query),
+    Argument(Wanted),
 }
 
 /// A condition that a [`Filter`] can't express, which another part of exq puts on a set.
 pub(crate) trait Predicate: Debug + Send + Sync {
-    fn passes(&self, entry: &[u8]) -> bool;
+    fn passes(&self, entry: &Bytes) -> bool;
 }
 
 impl Filter {
@@ -44,7 +50,8 @@ impl Filter {
         self.and(Condition::Jid(jid.into()))
     }
 
-    /// Only jobs of this class, in any of its spellings: `A::B` is also `A.B`.
+    /// Only jobs of this class, in any of its spellings: `A::B` is also `A.B`. A Rails mail also answers to
+    /// `Mailer#method`.
     pub fn class(self, class: impl AsRef<str>) -> Self {
         self.and(Condition::Class(canonical_class(class.as_ref()).into_owned()))
     }
@@ -74,7 +81,26 @@ impl Filter {
         self.and(Condition::Error(fold(text.as_ref())))
     }
 
-    /// Only entries that hold this text anywhere, in any letter case. Unreadable ones can match.
+    /// Only jobs in which the argument with this name has exactly this value. A string is given without
+    /// its quotes, so `4711` is both that number and `"4711"`.
+    ///
+    /// The name is a parameter's if this program has the job, a position from `#1` on, or a key of an
+    /// argument that is an object. `order.id` reaches into an object.
+    pub fn argument(self, name: impl Into<String>, value: impl Display) -> Self {
+        self.and(Condition::Argument(Wanted { path: name.into(), value: value.to_string() }))
+    }
+
+    /// Only jobs that the dashboard's search finds: those whose class, arguments, error, queue or
+    /// partition shows this text in any letter case, or whose jid or batch is this text.
+    ///
+    /// A number is never matched inside a longer one. `name=value` asks for an
+    /// [`argument`](Self::argument), in each job that has one of that name.
+    pub fn search(self, text: impl AsRef<str>) -> Self {
+        self.and(Condition::Search(Query::new(text.as_ref())))
+    }
+
+    /// Only entries whose stored JSON holds this text, in any letter case. Times and ids count too, so
+    /// look for a number with [`search`](Self::search) or [`argument`](Self::argument).
     pub fn text(self, text: impl AsRef<str>) -> Self {
         self.and(Condition::Text(fold(text.as_ref())))
     }
@@ -106,6 +132,10 @@ impl Filter {
         let job = || parsed.as_ref();
         self.conditions.iter().all(|condition| match condition {
             Condition::Text(text) => mentions(entry, text),
+            Condition::Search(query) => query.finds(entry, job()),
+            Condition::Argument(wanted) => {
+                job().and_then(|job| wanted.is_among(&shown::arguments(job))) == Some(true)
+            }
             Condition::Jid(jid) => job().and_then(Payload::jid).is_some_and(|own| own == *jid),
             Condition::Queue(name) => job().is_some_and(|job| job.queue() == *name),
             Condition::Batch(id) => job().and_then(Payload::batch).is_some_and(|own| own == *id),
@@ -114,20 +144,16 @@ impl Filter {
                 (job().and_then(Payload::error_class).as_deref() == Some(CANCELLED_CLASS))
                     == *wanted
             }
-            Condition::Class(class) => {
-                job().is_some_and(|job| canonical_class(&job.call().class) == *class)
-            }
+            Condition::Class(class) => job().is_some_and(|job| {
+                canonical_class(&job.call().class) == *class
+                    || class.contains('#') && shown::class(job) == *class
+            }),
             Condition::Error(text) => job().is_some_and(|job| {
                 let parts = [job.error_class(), job.error_message()];
                 parts.into_iter().flatten().any(|part| fold(&part).contains(text))
             }),
         })
     }
-}
-
-/// Lower case, with the Greek final sigma replaced, since that letter depends on where a word ends.
-fn fold(text: &str) -> String {
-    text.to_lowercase().replace('ς', "σ")
 }
 
 /// Whether the text is in the entry as it is stored, or in one of its strings once unescaped.

@@ -7,7 +7,9 @@ use serde::de::DeserializeOwned;
 
 use crate::job::decode_args;
 use crate::store::{Entry, Place};
-use crate::wire::{CAUSES_FIELD, Crashes, PanicTrace, Payload, Route, Timestamp};
+use crate::wire::{
+    CAUSES_FIELD, Crashes, PanicTrace, Payload, Route, Timestamp, sidekiq_backtrace,
+};
 use crate::{Error, Job, Priority, Result};
 
 /// Where a [`StoredJob`] was seen.
@@ -251,9 +253,10 @@ impl StoredJob {
         self.field(PanicTrace::FIELD).map(|trace: PanicTrace| trace.at)
     }
 
-    /// The frames of the panic that it died of, the innermost first.
+    /// The frames of the panic that it died of, or those that Sidekiq kept of its error, the innermost first.
     pub fn backtrace(&self) -> Vec<String> {
-        self.field(PanicTrace::FIELD).map(|trace: PanicTrace| trace.backtrace).unwrap_or_default()
+        let own = self.field(PanicTrace::FIELD).map(|trace: PanicTrace| trace.backtrace);
+        own.or_else(|| sidekiq_backtrace(&self.payload()?)).unwrap_or_default()
     }
 
     /// When its latest or next run became, or becomes, due.
@@ -268,7 +271,11 @@ impl StoredJob {
 
     /// Any field of its payload, if it is there and is a `T`.
     pub fn field<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        Payload::parse(self.raw()).ok()?.field(name)
+        self.payload()?.field(name)
+    }
+
+    pub(crate) fn payload(&self) -> Option<Payload<'_>> {
+        Payload::parse(self.raw()).ok()
     }
 
     /// Whether its class is the name of `J`, or one of its aliases.

@@ -2,8 +2,9 @@
 
 mod backups;
 mod batches;
-mod bulk;
+pub(crate) mod bulk;
 mod check;
+mod classes;
 pub(crate) mod filter;
 mod job;
 mod limits;
@@ -13,7 +14,9 @@ mod partition_status;
 mod partitions;
 mod place_scan;
 mod process;
+mod query;
 mod recovery;
+mod running;
 mod scan;
 mod schedules;
 mod set;
@@ -25,13 +28,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use backups::ExqBackup;
 pub use check::{Check, Misfit};
+pub use classes::{ClassFigures, Figures, Percentiles};
 pub use filter::Filter;
 pub use job::{Location, StoredJob};
 pub use locks::UniqueLock;
 pub use partition_status::{PartitionStatus, SequenceStatus, Wait};
 pub use partitions::{Partition, PartitionOrder};
-pub use process::{Process, ProcessKind, RunningJob};
+pub use process::{Process, ProcessKind};
 pub use recovery::{AwaitingRecovery, Recovered};
+pub use running::RunningJob;
 pub use scan::Scan;
 pub use schedules::ScheduleStatus;
 pub use set::JobSet;
@@ -41,7 +46,7 @@ pub use timeline::{ChildStatus, Step, StepKind, StepState, Timeline};
 pub use crate::track::Record;
 
 use crate::client::Backend;
-use crate::store::{Place, Store};
+use crate::store::{Detail, Place, Store};
 use crate::wire::Timestamp;
 use crate::{Client, Error, Result};
 
@@ -67,12 +72,13 @@ use crate::{Client, Error, Result};
 pub struct Api {
     client: Client,
     entries_read: Arc<AtomicU64>,
+    detail: Detail,
 }
 
 impl Client {
     /// Gives the means to inspect and manage this client's jobs.
     pub fn api(&self) -> Api {
-        Api { client: self.clone(), entries_read: Arc::default() }
+        Api { client: self.clone(), entries_read: Arc::default(), detail: Detail::Whole }
     }
 }
 
@@ -126,6 +132,11 @@ impl Api {
         self.entries_read.load(Ordering::Relaxed)
     }
 
+    /// The same, but it reads only the ends of a large job. What it gives is for showing, and can't be moved.
+    pub(crate) fn abridging(&self) -> Self {
+        Self { detail: Detail::Abridged, ..self.clone() }
+    }
+
     fn note_read(&self, entries: usize) {
         self.entries_read.fetch_add(entries as u64, Ordering::Relaxed);
     }
@@ -139,7 +150,7 @@ impl Api {
         Ok(self.client.backend()?.clock.now())
     }
 
-    fn store(&self) -> Result<&dyn Store> {
+    pub(crate) fn store(&self) -> Result<&dyn Store> {
         let Backend { store, settings, .. } = self.client.backend()?;
         if !settings.mode.inspects() {
             let mode = settings.mode.to_string();

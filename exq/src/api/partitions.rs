@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use super::limits::checked;
 use super::{Api, Filter, JobSet, PartitionStatus, SequenceStatus};
 use crate::job::check_partition_name;
-use crate::store::{Adjustment, End, PAGE_JOBS, Part, PartitionReport, Pick, Place};
+use crate::store::{Adjustment, Detail, End, PAGE_JOBS, Part, PartitionReport, Pick, Place};
 use crate::wire::{Payload, Timestamp};
 use crate::{Error, Limit, Priority, Result};
 
@@ -141,7 +141,11 @@ impl Api {
     }
 
     async fn front_time(&self, list: &Place) -> Result<Option<Timestamp>> {
-        let front = self.store()?.page(list, End::Front, 0, 1).await?.pop();
+        let front = self
+            .store()?
+            .page_expecting(list, End::Front, 0, 1, Detail::Abridged, None)
+            .await?
+            .pop();
         Ok(front.and_then(|entry| Payload::parse(&entry.payload).ok()?.enqueued_at()))
     }
 }

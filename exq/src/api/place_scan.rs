@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::Api;
 use crate::Result;
-use crate::store::{End, Entry, PAGE_BYTES, PAGE_JOBS, Place, Shelf};
+use crate::store::{Detail, End, Entry, PAGE_BYTES, PAGE_JOBS, Place, Shelf};
 
 #[derive(Debug)]
 pub(super) struct PlaceScan {
@@ -35,7 +35,9 @@ impl PlaceScan {
             let limit = limit.saturating_add(overlap);
             let last = self.last.as_ref().filter(|_| overlap == 1).map(|it| it.payload.clone());
             let store = self.api.store()?;
-            let mut page = store.page_expecting(&self.place, self.from, skip, limit, last).await?;
+            let mut page = store
+                .page_expecting(&self.place, self.from, skip, limit, self.api.detail, last)
+                .await?;
             let seen = self.seen(&page, overlap > 0);
             if seen == 0 && overlap > 0 && skip > 0 {
                 // Entries that were read have gone, so unread ones may have slipped behind.
@@ -65,7 +67,11 @@ impl PlaceScan {
         let order = |entry: &Entry| (entry.time, Shelf::of(&self.place, &entry.payload));
         let compare = |entry: &Entry| match self.place.queue() {
             Some(_) => entry.position.cmp(&last.position),
-            None => order(entry).cmp(&order(last)).then_with(|| entry.payload.cmp(&last.payload)),
+            None => order(entry).cmp(&order(last)).then_with(|| match self.api.detail {
+                Detail::Whole => entry.payload.cmp(&last.payload),
+                // The store orders ties by bytes that an abridged entry lacks.
+                Detail::Abridged => entry.position.cmp(&last.position),
+            }),
         };
         let unread = match self.from {
             End::Front => Ordering::Greater,

@@ -1,14 +1,12 @@
-//! Worker processes, the jobs that they are running, and signals to them.
+//! Worker processes, and signals to them.
 
-use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use serde_json::Value;
 
-use super::{Api, Location, StoredJob};
-use crate::store::{Entry, OtherOwner, ProcessReport, SlotReader};
-use crate::wire::{OWN_LABEL, Signal, Timestamp, parse_boot_id, run_name};
+use super::Api;
+use crate::store::{OtherOwner, ProcessReport};
+use crate::wire::{OWN_LABEL, Signal, Timestamp, parse_boot_id};
 use crate::{Error, Result};
 
 /// How long a process that doesn't say how often it beats may be silent. Exq and Sidekiq beat at
@@ -58,18 +56,6 @@ pub enum ProcessKind {
     Elixir,
     /// Sidekiq, or something else that writes its records.
     Sidekiq,
-}
-
-/// A job that a process holds.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct RunningJob {
-    /// The job.
-    pub job: StoredJob,
-    /// When it started. That is published with the heartbeat, for a process's 500 oldest.
-    pub started_at: Option<SystemTime>,
-    /// Its name in the process's busy list.
-    name: String,
 }
 
 impl Process {
@@ -131,27 +117,7 @@ impl Process {
     }
 }
 
-impl RunningJob {
-    fn new(name: String, queue: &str, payload: Bytes, started_at: Option<SystemTime>) -> Self {
-        let entry = Entry { payload, position: 0, time: None };
-        Self {
-            job: StoredJob::new(entry, Location::Running { queue: queue.to_owned() }),
-            started_at,
-            name,
-        }
-    }
-
-    /// Reads an entry of a busy list.
-    fn published((name, json): (String, String)) -> Self {
-        let record: Value = serde_json::from_str(&json).unwrap_or_default();
-        let payload =
-            record["payload"].as_str().map_or_else(|| record["payload"].to_string(), str::to_owned);
-        let queue = record["queue"].as_str().unwrap_or_default();
-        Self::new(name, queue, payload.into(), time(&record["run_at"]))
-    }
-}
-
-fn time(number: &Value) -> Option<SystemTime> {
+pub(super) fn time(number: &Value) -> Option<SystemTime> {
     Some(Timestamp::from_payload(number.as_f64()?).into())
 }
 
@@ -176,41 +142,6 @@ impl Api {
         Ok(processes)
     }
 
-    /// The jobs that a process is running, the longest running first.
-    ///
-    /// For one of exq's processes the list is exact and complete. For a peer's process it is as of
-    /// the last heartbeat. It is empty once the jobs [await recovery](Self::awaiting_recovery).
-    pub async fn running(&self, process: &Process) -> Result<Vec<RunningJob>> {
-        let store = self.store()?;
-        if process.is_overdue {
-            return Ok(Vec::new());
-        }
-        let mut running: Vec<_> =
-            store.work(&process.id).await?.into_iter().map(RunningJob::published).collect();
-        if process.kind == ProcessKind::Rust {
-            let published: HashMap<_, _> =
-                running.drain(..).map(|run| (run.name.clone(), run)).collect();
-            for lane in store.lanes(&process.id).await? {
-                let id = lane.id();
-                let (mut reader, mut held) = (SlotReader::all(store, &id).await?, Vec::new());
-                while let Some(page) = reader.next().await? {
-                    held.extend(page);
-                }
-                for (slot, payload) in held {
-                    let mut run =
-                        RunningJob::new(run_name(lane.number, slot), &lane.queue, payload, None);
-                    // The slot may have had another job at the last beat.
-                    let same =
-                        published.get(&run.name).filter(|seen| seen.job.jid() == run.job.jid());
-                    run.started_at = same.and_then(|seen| seen.started_at);
-                    running.push(run);
-                }
-            }
-        }
-        running.sort_by_key(|run| (run.started_at.is_none(), run.started_at));
-        Ok(running)
-    }
-
     /// Tells a process to stop fetching. `id` is its id, or a node id for all of that node's
     /// processes. Answers how many processes were told.
     pub async fn quiet(&self, id: &str) -> Result<usize> {
@@ -225,32 +156,6 @@ impl Api {
     /// [`Error::InvalidInput`] if `id` names only nodes of Elixir's Exq, which can't be stopped.
     pub async fn stop(&self, id: &str) -> Result<usize> {
         self.signal(id, &Signal::Stop).await
-    }
-
-    /// Tells the process that is running a job to drop its future, and to put it in the dead set as
-    /// cancelled. Answers `false` if no process is running it. [`Record::cancel`](super::Record::cancel)
-    /// reaches a job that has a record wherever it is.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::InvalidInput`] if Sidekiq is running it, which can't cancel a job.
-    pub async fn cancel(&self, jid: &str) -> Result<bool> {
-        let mut told = false;
-        for process in self.processes().await? {
-            let running = self.running(&process).await?;
-            let Some(run) = running.into_iter().find(|run| run.job.jid() == Some(jid)) else {
-                continue;
-            };
-            if process.kind == ProcessKind::Sidekiq {
-                return Err(Error::input(format!(
-                    "Sidekiq is running {jid:?}, and can't cancel a job"
-                )));
-            }
-            let signal = Signal::Cancel { jid: jid.to_owned(), pid: run.name };
-            self.store()?.signal(&process.id, &signal.to_string()).await?;
-            told = true;
-        }
-        Ok(told)
     }
 
     async fn signal(&self, id: &str, signal: &Signal) -> Result<usize> {

@@ -174,7 +174,9 @@ impl Holding {
         let store = api.store()?;
         let page: Vec<_> = match &mut self.source {
             Source::Backup(place) => {
-                let entries = store.page(place, End::Front, self.offset, limit).await?;
+                let entries = store
+                    .page_expecting(place, End::Front, self.offset, limit, api.detail, None)
+                    .await?;
                 entries.into_iter().map(|entry| Some(entry.payload)).collect()
             }
             Source::Lane(lane, slots) => {
@@ -183,7 +185,11 @@ impl Holding {
                     None => slots.insert(store.occupied(lane).await?),
                 };
                 let wanted: Vec<_> = slots.iter().copied().skip(self.offset).take(limit).collect();
-                if wanted.is_empty() { Vec::new() } else { store.read_slots(lane, &wanted).await? }
+                if wanted.is_empty() {
+                    Vec::new()
+                } else {
+                    store.read_slots(lane, &wanted, api.detail).await?
+                }
             }
         };
         self.offset += page.len();

@@ -25,7 +25,7 @@ pub struct ScheduleStatus {
     pub cron: String,
     /// The zone in which the expression is read.
     pub timezone: String,
-    /// When the latest tick that fired under this name was due.
+    /// When the latest tick that enqueued a job under this name was due. A refused duplicate doesn't count.
     pub last_tick: Option<SystemTime>,
     /// When the next is due. `None` while other workers' expression or zone is in force.
     pub next_tick: Option<SystemTime>,

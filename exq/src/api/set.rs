@@ -158,7 +158,10 @@ impl JobSet {
     /// One page of entries, whatever the filter says.
     #[cfg(feature = "web")]
     pub(crate) async fn read(&self, from: End, skip: usize, limit: usize) -> Result<Vec<Entry>> {
-        self.api.store()?.page(&self.place, from, skip, limit).await
+        self.api
+            .store()?
+            .page_expecting(&self.place, from, skip, limit, self.api.detail, None)
+            .await
     }
 
     pub(crate) fn passes(&self, Entry { payload, .. }: &Entry) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::Api;
+use super::{Api, ProcessKind};
 use crate::store::{Period, Place, QueueReport, Search};
 use crate::wire::Timestamp;
 use crate::{Error, Limit, Result};
@@ -27,6 +27,8 @@ pub struct Queue {
     pub latency: Duration,
     /// How many live processes serve it, without those that are quiet.
     pub workers: u64,
+    /// How many of those are Sidekiq's or Exq's, which know nothing of pauses and limits.
+    pub peer_workers: u64,
     /// Whether it is [paused](Api::pause).
     pub paused: bool,
     /// The limits of the live workers, without those that a stricter one makes moot.
@@ -75,9 +77,22 @@ pub struct RunCounts {
 impl Api {
     /// Every queue that has had a job or a pause since it was last cleared, or has a limit, by name.
     pub async fn queues(&self) -> Result<Vec<Queue>> {
+        self.list_queues(false).await
+    }
+
+    /// The same, and those that have only a worker.
+    #[cfg(any(feature = "cli", feature = "web"))]
+    pub(crate) async fn all_queues(&self) -> Result<Vec<Queue>> {
+        self.list_queues(true).await
+    }
+
+    async fn list_queues(&self, with_served: bool) -> Result<Vec<Queue>> {
         let (store, mut limits) = (self.store()?, self.limits().await?);
         let (mut reports, now) = (store.queues().await?, self.now()?);
-        for name in limits.keys() {
+        let mut processes = self.processes().await?;
+        processes.retain(|process| !process.quiet && !process.is_overdue);
+        let served = processes.iter().filter(|_| with_served).flat_map(|process| &process.queues);
+        for name in limits.keys().chain(served) {
             if let Err(index) = reports.binary_search_by(|report| report.name.cmp(name)) {
                 reports.insert(index, QueueReport { name: name.clone(), ..QueueReport::default() });
             }
@@ -88,10 +103,13 @@ impl Api {
         }
         let names: Vec<_> = reports.iter().map(|report| report.name.clone()).collect();
         let paused = store.paused(&names).await?;
-        let mut processes = self.processes().await?;
-        processes.retain(|process| !process.quiet && !process.is_overdue);
+        let serving = |queue: &String, counts: fn(ProcessKind) -> bool| {
+            processes.iter().filter(|it| counts(it.kind) && it.queues.contains(queue)).count()
+                as u64
+        };
         let queues = reports.into_iter().zip(paused).map(|(report, paused)| Queue {
-            workers: processes.iter().filter(|it| it.queues.contains(&report.name)).count() as u64,
+            workers: serving(&report.name, |_| true),
+            peer_workers: serving(&report.name, |kind| kind != ProcessKind::Rust),
             paused,
             limits: Limit::strictest(limits.remove(&report.name).unwrap_or_default()),
             name: report.name,
@@ -100,6 +118,12 @@ impl Api {
             latency: report.oldest.map(|oldest| now.since(oldest)).unwrap_or_default(),
         });
         Ok(queues.collect())
+    }
+
+    /// Takes a queue off the list, if it is still empty and nothing of it is paused or limited.
+    #[cfg(feature = "web")]
+    pub(crate) async fn forget_queue(&self, queue: &str) -> Result<()> {
+        self.store()?.forget_queue(queue).await
     }
 
     /// The totals. They are read one after another, not at one instant.

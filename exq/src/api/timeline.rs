@@ -15,6 +15,8 @@ use crate::{JobState, JobStatus, Result};
 pub struct Timeline {
     /// Where the job is, and its progress.
     pub status: JobStatus,
+    /// Whether it has been cancelled. A running job's state says so only once it has stopped.
+    pub is_cancelled: bool,
     /// The queue that it is in, came from or will go to.
     pub queue: String,
     /// If it is a child: the name under which [`Api::record`] finds its parent.
@@ -138,6 +140,7 @@ impl Record {
             checkpoint: store.checkpoint(&id).await?.map(text),
             result: report.text.filter(|_| status.state == JobState::Succeeded).map(text),
             status,
+            is_cancelled: report.is_cancelled,
             queue: report.queue,
             parent: report.parent,
         })

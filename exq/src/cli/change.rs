@@ -5,6 +5,7 @@ use serde_json::json;
 use super::select::{self, Filters, PartitionChoice};
 use super::{Context, Result, terminal, text};
 use crate::Api;
+use crate::api::bulk::{Applied, JobAction};
 use crate::api::{Filter, JobSet, StoredJob};
 use crate::store::Place;
 
@@ -58,7 +59,7 @@ impl RetryArgs {
             }
             Ok(set) => {
                 let bulk = Bulk::open(&api, set, filters.filter()).await?;
-                bulk.apply("Retrying", bulk.jobs.run_all_now()).await?
+                bulk.apply("Retrying", JobAction::Run).await?
             }
             Err(_) => {
                 let (set, job) = one(&api, &target, &filters.filter()).await?;
@@ -154,16 +155,16 @@ impl<'a> Bulk<'a> {
             }
             terminal::confirm(&format!("delete {} from {}", text::jobs(count), self.set))?;
         }
-        self.apply("Deleting", self.jobs.clear()).await
+        self.apply("Deleting", JobAction::Remove).await
     }
 
-    async fn apply(
-        &self,
-        label: &str,
-        work: impl Future<Output = crate::Result<u64>>,
-    ) -> Result<u64> {
+    async fn apply(&self, label: &str, action: JobAction) -> Result<u64> {
         // Bulk work reads the set twice.
-        self.matched(terminal::progress(label, self.api, 2 * self.size, work).await?)
+        let work =
+            terminal::progress(label, self.api, 2 * self.size, self.jobs.apply_to_all(action));
+        let Applied { moved, skipped } = work.await?;
+        text::skipped(skipped).iter().for_each(|note| terminal::note(note));
+        self.matched(moved)
     }
 
     /// An empty set is no failure, but a filter that finds nothing is.

@@ -7,6 +7,8 @@ use super::show::Seen;
 use super::table::Column::{Number, Text};
 use super::table::Table;
 use super::{Context, Output, Result, terminal, text};
+use crate::api::Location;
+use crate::shown;
 use crate::store::Place;
 
 /// How many rows a table has, unless more are asked for.
@@ -19,12 +21,8 @@ pub(super) struct ListArgs {
     source: Listed,
     #[command(flatten)]
     filters: Filters,
-    /// List at most so many [default: 50 in a table, all in JSON]
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
-    /// List them all
-    #[arg(long, conflicts_with = "limit")]
-    all: bool,
+    #[command(flatten)]
+    length: Length,
 }
 
 #[derive(Clone, Debug)]
@@ -50,8 +48,8 @@ impl FromStr for Listed {
 impl ListArgs {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (api, filter) = (cx.api().await?, self.filters.filter());
-        let usual = if self.all || cx.out.is_json() { usize::MAX } else { SCREENFUL };
-        let mut listing = Listing::new(&mut cx.out, &self.source, self.limit.unwrap_or(usual));
+        let limit = self.length.limit(cx);
+        let mut listing = Listing::new(&mut cx.out, &self.source, limit);
         match &self.source {
             Listed::Running => {
                 listing.add(select::running(&api, &filter).await?.into_iter().map(Seen::from))?;
@@ -150,13 +148,22 @@ impl<'a> Listing<'a> {
             let crashes = text::counted(u64::from(job.crashes()), "crash", "crashes");
             format!("waits its turn: in {crashes}, runs apart from other suspects")
         });
+        let waiting = waiting.or(seen.is_cancelled.then(|| "cancelled, and yet to stop".into()));
+        let time = match job.location() {
+            Location::Queue(_) | Location::AwaitingRecovery { .. } => job.enqueued_at(),
+            _ => seen.time(),
+        };
+        let (class, args) = match job.payload() {
+            Some(job) => (shown::class(&job), shown::in_a_line(&shown::arguments(&job))),
+            None => ("(unreadable)".into(), String::from_utf8_lossy(job.raw()).into()),
+        };
         self.table.row([
             job.jid().unwrap_or("-"),
-            job.class().unwrap_or("(unreadable)"),
+            &class,
             job.queue().unwrap_or("-"),
-            &seen.time().or(job.enqueued_at()).map(text::relative).unwrap_or_default(),
+            &time.map_or_else(|| "-".into(), text::relative),
             &job.failures().to_string(),
-            &job.args().map_or_else(|| String::from_utf8_lossy(job.raw()), Into::into),
+            &args,
             job.unreadable().or(waiting.as_deref()).or(job.error_message()).unwrap_or_default(),
             process.as_deref().unwrap_or_default(),
         ]);

@@ -5,6 +5,7 @@
 mod batches;
 mod change;
 mod check;
+mod classes;
 mod doctor;
 mod enqueue;
 mod flags;
@@ -43,6 +44,8 @@ enum Command {
     Queues,
     /// List a queue's partitions and why they wait, or one with its sequences
     Partitions(partitions::PartitionsArgs),
+    /// Show how often each class runs and fails, and how long it takes and waits, the slowest first
+    Classes(classes::ClassesArgs),
     /// List the worker processes
     Processes,
     /// List the batches, those with pending members first
@@ -118,6 +121,7 @@ impl Command {
             Self::Queues => overview::queues(cx).await,
             Self::Partitions(list) => list.run(cx).await,
             Self::Limit(limit) => limit.run(cx).await,
+            Self::Classes(classes) => classes.run(cx).await,
             Self::Processes => processes::list(cx).await,
             Self::Batches(list) => list.run(cx).await,
             Self::Batch(one) => one.show(cx).await,

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::table::Column::{Number, Text};
 use super::table::Table;
 use super::{Context, Result, text};
+use crate::words::name;
 use crate::{Api, Limit};
 
 pub(super) async fn stats(cx: &mut Context) -> Result {
@@ -32,11 +33,11 @@ pub(super) async fn stats(cx: &mut Context) -> Result {
 
 pub(super) async fn queues(cx: &mut Context) -> Result {
     let mut table = Table::new([
-        Text("QUEUE", 60),
+        Text("QUEUE", 200),
         Number("SIZE"),
         Number("LATENCY"),
         Number("WORKERS"),
-        Text("STATE", 10),
+        Text("STATE", 20),
         Text("LIMITS", 60),
     ]);
     let mut records = Vec::new();
@@ -44,11 +45,12 @@ pub(super) async fn queues(cx: &mut Context) -> Result {
     for queue in api.queues().await? {
         let limits: Vec<_> = queue.limits.iter().map(Limit::to_string).collect();
         table.row([
-            &queue.name,
+            &name(&queue.name, 60),
             &text::number(queue.size),
             &text::duration(queue.latency),
             &text::number(queue.workers),
             match (queue.paused, queue.workers) {
+                (true, _) if queue.peer_workers > 0 => "paused for exq only",
                 (true, _) => "paused",
                 (false, 0) => "no worker",
                 (false, _) => "active",
@@ -61,6 +63,7 @@ pub(super) async fn queues(cx: &mut Context) -> Result {
             "name": queue.name,
             "partitions": queue.partitions,
             "paused": queue.paused,
+            "peer_workers": queue.peer_workers,
             "size": queue.size,
             "workers": queue.workers,
         }));

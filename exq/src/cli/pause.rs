@@ -7,6 +7,7 @@ use super::select::{self, PartitionChoice};
 use super::{Context, Result, terminal};
 use crate::Api;
 use crate::store::Place;
+use crate::words::why_unpaused;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct QueueArgs {
@@ -35,6 +36,9 @@ impl QueueArgs {
                 "there was no queue {name:?} yet; if that is a slip, `queues` lists the names"
             ));
         }
+        let queues = api.all_queues().await?;
+        let own = queues.iter().filter(|queue| queue.name == *name);
+        own.filter_map(why_unpaused).for_each(|why| terminal::warn(&why));
         let what = subject(name, self.partition.name());
         let text =
             if changed { format!("Paused {what}.") } else { format!("{what} is already paused.") };
@@ -57,6 +61,6 @@ impl QueueArgs {
     }
 
     async fn is_known(&self, api: &Api) -> Result<bool> {
-        Ok(api.queues().await?.iter().any(|queue| queue.name == self.name))
+        Ok(api.all_queues().await?.iter().any(|queue| queue.name == self.name))
     }
 }

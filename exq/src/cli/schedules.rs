@@ -8,9 +8,10 @@ use super::list::Length;
 use super::table::Column::{Number, Text};
 use super::table::Table;
 use super::{Context, Result, select, text};
-use crate::Schedule;
 use crate::api::ScheduleStatus;
 use crate::client::Template;
+use crate::words::tick;
+use crate::{Api, Schedule};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ListArgs {
@@ -49,7 +50,7 @@ impl ListArgs {
         let mut stored = api.stored_schedules(&from, limit.saturating_add(1)).await?;
         let has_more = stored.len() > limit;
         stored.truncate(limit);
-        list(cx, [api.declared_schedules().await?, stored].concat())?;
+        list(cx, &api, [api.declared_schedules().await?, stored].concat()).await?;
         Length::note_rest(has_more);
         Ok(())
     }
@@ -62,7 +63,7 @@ impl PutArgs {
         schedule = self.job.queue.into_iter().fold(schedule, Schedule::queue);
         schedule = self.timezone.into_iter().fold(schedule, Schedule::timezone);
         client.api().put_schedule(schedule).await?;
-        list(cx, client.api().stored_schedules(&self.name, 1).await?)
+        list(cx, &client.api(), client.api().stored_schedules(&self.name, 1).await?).await
     }
 }
 
@@ -76,28 +77,37 @@ impl RemoveArgs {
     }
 }
 
-fn list(cx: &mut Context, schedules: Vec<ScheduleStatus>) -> Result {
+async fn list(cx: &mut Context, api: &Api, schedules: Vec<ScheduleStatus>) -> Result {
+    let queues = api.all_queues().await?;
     let mut table = Table::new([
         Text("SCHEDULE", 60),
         Text("JOB", 60),
         Text("QUEUE", 40),
         Text("CRON", 60),
         Text("ZONE", 40),
-        Text("LAST", 20),
-        Text("NEXT", 20),
+        Text("LAST", 50),
+        Text("NEXT", 50),
         Number("WORKERS"),
+        Text("", 40),
     ]);
     let mut records = Vec::new();
     for schedule in schedules {
+        let when = |time| format!("{} ({})", tick(&schedule, time), text::relative(time));
+        let trouble = match queues.iter().find(|queue| queue.name == schedule.queue) {
+            Some(queue) if queue.paused => "its queue is paused",
+            Some(queue) if queue.workers > 0 => "",
+            _ => "no worker serves its queue",
+        };
         table.row([
             &schedule.name,
             &schedule.class,
             &schedule.queue,
             &schedule.cron,
             &schedule.timezone,
-            &schedule.last_tick.map_or_else(|| "never".into(), text::relative),
-            &schedule.next_tick.map_or_else(|| "superseded".into(), text::relative),
+            &schedule.last_tick.map_or_else(|| "never".into(), when),
+            &schedule.next_tick.map_or_else(|| "superseded".into(), when),
             &if schedule.is_stored { "any".into() } else { schedule.processes.len().to_string() },
+            trouble,
         ]);
         records.push(json!({
             "args": schedule.args.and_then(|args| RawValue::from_string(args).ok()),

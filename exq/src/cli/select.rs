@@ -92,6 +92,11 @@ pub(super) fn exact(text: &str) -> std::result::Result<String, &'static str> {
     if text.is_empty() { Err("expected some text") } else { Ok(text.to_owned()) }
 }
 
+fn argument(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let both = text.split_once('=').and_then(|(name, value)| word(name).ok().zip(word(value).ok()));
+    both.ok_or(r#"expected NAME=VALUE, such as customer_id=4711; write an empty text as NAME='""'"#)
+}
+
 #[derive(Debug, Default, clap::Args)]
 pub(super) struct PartitionChoice {
     /// Only the partition with this name
@@ -130,7 +135,13 @@ pub(super) struct Filters {
     /// Only jobs whose error holds this text
     #[arg(long, value_name = "TEXT", value_parser = word)]
     error: Option<String>,
-    /// Only entries that hold this text anywhere
+    /// Only jobs whose argument has exactly this value, as in customer_id=4711 or '#1=4711'
+    #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = argument)]
+    arguments: Vec<(String, String)>,
+    /// Only jobs whose class, arguments, error, queue or partition shows this text
+    #[arg(long, value_name = "TEXT", value_parser = word)]
+    search: Option<String>,
+    /// Only entries whose stored JSON holds this text, even in a time or an id
     #[arg(long, value_parser = word)]
     text: Option<String>,
 }
@@ -144,6 +155,9 @@ impl Filters {
         let filter = self.batch.iter().fold(filter, Filter::batch);
         let filter = if self.not_cancelled { filter.cancelled(false) } else { filter };
         let filter = self.error.iter().fold(filter, Filter::error);
+        let filter =
+            self.arguments.iter().fold(filter, |all, (name, value)| all.argument(name, value));
+        let filter = self.search.iter().fold(filter, Filter::search);
         self.text.iter().fold(filter, Filter::text)
     }
 }
@@ -171,7 +185,7 @@ pub(super) fn set_at(api: &Api, location: &Location) -> Option<JobSet> {
     }
 }
 
-/// The running jobs that pass a filter, each with its process.
+/// The running jobs that pass a filter, each with its process, the longest running first.
 pub(super) async fn running(api: &Api, filter: &Filter) -> Result<Vec<(Process, RunningJob)>> {
     let mut runs = Vec::new();
     for process in api.processes().await? {
@@ -179,5 +193,6 @@ pub(super) async fn running(api: &Api, filter: &Filter) -> Result<Vec<(Process, 
         let passing = passing.filter(|run| filter.passes(run.job.raw()));
         runs.extend(passing.map(|run| (process.clone(), run)));
     }
+    runs.sort_by_key(|(_, run)| run.seniority());
     Ok(runs)
 }

@@ -11,7 +11,8 @@ use super::table::Column::Text;
 use super::table::Table;
 use super::{Context, Result, select, text};
 use crate::api::{Filter, Location, Process, RunningJob, StoredJob, Timeline};
-use crate::arguments::Argument;
+use crate::shown::{self, Argument};
+use crate::words::history;
 use crate::{Api, Error, JobState, Priority};
 
 #[derive(Debug, clap::Args)]
@@ -76,6 +77,7 @@ pub(super) struct Seen {
     pub job: StoredJob,
     pub process: Option<String>,
     started_at: Option<SystemTime>,
+    pub is_cancelled: bool,
 }
 
 impl From<StoredJob> for Seen {
@@ -84,13 +86,18 @@ impl From<StoredJob> for Seen {
             Location::AwaitingRecovery { process, .. } => Some(process.clone()),
             _ => None,
         };
-        Self { job, process, started_at: None }
+        Self { job, process, started_at: None, is_cancelled: false }
     }
 }
 
 impl From<(Process, RunningJob)> for Seen {
     fn from((process, run): (Process, RunningJob)) -> Self {
-        Self { job: run.job, process: Some(process.id), started_at: run.started_at }
+        Self {
+            job: run.job,
+            process: Some(process.id),
+            started_at: run.started_at,
+            is_cancelled: run.is_cancelled,
+        }
     }
 }
 
@@ -112,6 +119,7 @@ pub(super) struct Record<'a> {
     failures: u32,
     crashes: u32,
     waits_for_turn: bool,
+    is_stopping: bool,
     failed_at: Option<String>,
     error_class: Option<&'a str>,
     error_message: Option<&'a str>,
@@ -149,6 +157,7 @@ impl Seen {
             failures: job.failures(),
             crashes: job.crashes(),
             waits_for_turn: job.waits_for_turn(),
+            is_stopping: self.is_cancelled,
             failed_at: job.failed_at().map(text::timestamp),
             error_class: job.error_class(),
             error_message: job.error_message(),
@@ -178,7 +187,9 @@ impl Seen {
             _ => "Due",
         };
         field("Jid", job.jid());
-        field("Class", job.class());
+        let class = job.payload().map(|job| shown::class(&job));
+        field("Class", class.as_deref());
+        field("Wrapper", job.class().filter(|stored| Some(*stored) != class.as_deref()));
         field("Queue", job.queue());
         field("Arguments", Some(&arguments(job).join("\n")));
         field("Batch", job.batch_id());
@@ -195,10 +206,10 @@ impl Seen {
         field("Unique token", job.field::<String>("unique_token").as_deref());
         field("Process", self.process.as_deref());
         field(event, self.time().map(when).as_deref());
-        field("Enqueued", job.enqueued_at().map(when).as_deref());
+        field("Cancelled", self.is_cancelled.then_some("yes, though it has yet to stop"));
+        history(job).into_iter().for_each(|(label, time)| field(label, Some(&when(time))));
         field("Failures", Some(&job.failures().to_string()));
         field("Crashes", (job.crashes() > 0).then(|| job.crashes().to_string()).as_deref());
-        field("First failed", job.failed_at().map(when).as_deref());
         field("Error class", job.error_class());
         field("Error", job.error_message());
         field("Caused by", Some(&job.error_causes().join("\n")));
@@ -213,7 +224,7 @@ impl Seen {
 fn arguments(job: &StoredJob) -> Vec<String> {
     let line = |Argument { name, json, .. }| match name {
         Some(name) => format!("{name} = {json}"),
-        None => json.to_owned(),
+        None => json,
     };
-    job.arguments().into_iter().map(line).collect()
+    job.payload().iter().flat_map(shown::arguments).map(line).collect()
 }

@@ -65,9 +65,13 @@ impl CancelArgs {
         let (api, jid) = (cx.api().await?, self.jid);
         let Some(record) = find_record(&api, &jid).await? else {
             if !api.cancel(&jid).await? {
-                return Err(format!("no process is running {jid:?}; `delete` removes a job").into());
+                let way_out = "`delete` removes a job, after `recover` if its process has died";
+                return Err(format!("no process is running {jid:?}; {way_out}").into());
             }
-            return cx.out.report(&json!({ "told": 1 }), "Told its process to cancel the job.");
+            return cx.out.report(
+                &json!({ "told": 1 }),
+                "Told its process to cancel the job. `show` says whether it has stopped.",
+            );
         };
         if !record.cancel().await? {
             return Err(format!("the job {jid:?} has ended, or has been cancelled already").into());

@@ -4,7 +4,9 @@ use std::time::SystemTime;
 
 use unicode_width::UnicodeWidthChar;
 
-pub(super) use crate::words::{counted, duration, is_unprintable, number, relative, why_waiting};
+pub(super) use crate::words::{
+    counted, duration, is_unprintable, number, relative, skipped, why_waiting,
+};
 
 fn printable(text: &str) -> impl Iterator<Item = char> {
     text.chars().flat_map(|c| {

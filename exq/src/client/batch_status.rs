@@ -37,7 +37,8 @@ pub enum BatchState {
     Partial,
     /// Some members are pending.
     Running,
-    /// It has ended, with failed members. Retrying them makes it run again.
+    /// It has ended, with failed members. Retrying them makes it run again, but one that was
+    /// deleted stays failed.
     Failed,
     /// Every member has succeeded.
     Succeeded,

@@ -27,7 +27,7 @@ pub(crate) struct Cursor {
     pub definition: Definition,
     /// No tick at or before this time will fire.
     pub through: Timestamp,
-    /// The latest tick that fired.
+    /// The latest tick whose job was stored.
     pub fired: Option<Timestamp>,
 }
 

@@ -49,6 +49,12 @@ impl Timetable {
         self.cron.find_previous_occurrence(&self.local(time)?, true).ok().map(instant)
     }
 
+    /// A time as the clocks of its zone show it, such as `Mon 2030-01-07 09:00:00 CET`.
+    #[cfg(any(feature = "cli", feature = "web"))]
+    pub fn spell(&self, time: Timestamp) -> Option<String> {
+        Some(self.local(time)?.strftime("%a %F %T %Z").to_string())
+    }
+
     /// Ticks are on whole seconds, so the fraction is dropped.
     fn local(&self, time: Timestamp) -> Option<ZonedDateTime> {
         let second = jiff::Timestamp::from_second(time.as_secs() as i64).ok()?;

@@ -14,8 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::steps::{Halt, Journal, Seat, drive};
 use super::threads::occupy;
 use super::{
-    Activity, Environment, JobContext, Problem, Registration, Registry, Stack, failure, fates,
-    panics, setback, steer,
+    Activity, Environment, JobContext, Problem, Recorder, Registration, Registry, Stack, failure,
+    fates, panics, setback, steer,
 };
 use crate::client::{Alarm, Backend, InJob};
 use crate::clock::Clock;
@@ -35,6 +35,7 @@ pub(crate) struct Executor {
     pub store: Arc<dyn Store>,
     pub clock: Clock,
     pub alarm: Alarm,
+    pub recorder: Recorder,
     /// For a job that has no limit of its own.
     max_retries: u32,
     /// A runtime that jobs can't block.
@@ -69,6 +70,7 @@ impl Executor {
             store: Arc::clone(store),
             clock: clock.clone(),
             alarm: alarm.clone(),
+            recorder: Recorder::default(),
             max_retries: settings.max_retries,
             watchdog,
             environment: Arc::new(environment),
@@ -214,7 +216,10 @@ impl Executor {
             Some(journal) => self.fate_with(&journal, job, queue, &result, after_run),
             None => after_run(job),
         };
-        watch.end(&context, &result, &fate.destination);
+        let (took, has_failed) =
+            (watch.elapsed(), !matches!(result, Ok(Outcome::Done | Outcome::Snooze(_))));
+        self.recorder.add(class, took, watch.waited, has_failed);
+        watch.end(&context, took, &result, &fate.destination);
         (result, fate)
     }
 

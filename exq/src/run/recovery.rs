@@ -1,16 +1,19 @@
 //! Returns the jobs of processes that have ended to their queues, for a worker or for an operator.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde_json::json;
 
 use super::blame::{self, Crash};
+use super::fates;
 use crate::Result;
 use crate::clock::Clock;
 use crate::config::Settings;
 use crate::store::{Destination, Fate, Fence, Orphan, OtherOwner, Slot, SlotReader, Store};
-use crate::wire::{Payload, Signal};
+use crate::wire::{Payload, Signal, abridged};
 
 /// A process has two seconds to answer. The time is counted in polls that Redis has answered, so
 /// that a stall of Redis doesn't count against the process.
@@ -23,6 +26,13 @@ pub(crate) struct Recoverer<'a> {
     pub store: &'a dyn Store,
     pub settings: &'a Settings,
     pub clock: &'a Clock,
+}
+
+/// Tells a run from any other of its job, though its payload may be rewritten or abridged meanwhile.
+pub(crate) fn run_mark(payload: &Bytes) -> String {
+    let payload = abridged(payload);
+    let job = Payload::parse(&payload).ok();
+    json!(job.map(|job| (job.jid(), job.enqueued_at(), job.failures()))).to_string()
 }
 
 /// Fences the owners that `list` gives, except those that prove alive by beating. Answers their ids.
@@ -120,9 +130,16 @@ async fn settle_lane(
     crash: Option<Crash>,
     moved: &mut usize,
 ) -> Result<()> {
-    let fate = |payload: &[u8]| match (Payload::parse(payload), crash) {
+    let cancelled: HashSet<_> = match slots.is_empty() {
+        true => HashSet::new(),
+        false => by.store.cancelled_runs(lane).await?.into_iter().collect(),
+    };
+    let fate = |payload: &Bytes| match (Payload::parse(payload), crash) {
         // The worker that next fetches an unreadable entry buries it.
         (Err(_), _) => Fate::put_back(queue),
+        (Ok(job), _) if !cancelled.is_empty() && cancelled.contains(&run_mark(payload)) => {
+            fates::cancelled(&job, queue, by.clock.now())
+        }
         (Ok(job), None) => blame::excused(&job, queue),
         (Ok(job), Some(crash)) => {
             let fate = crash.fate(&job, orphan, by.settings.max_crashes, by.clock.now());

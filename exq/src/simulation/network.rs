@@ -176,6 +176,13 @@ carried!(Batches {
     cancel_batch(id: &str;) -> Option<u64>;
     forget_batch(id: &str;) -> bool;
 });
+carried!(Changes {
+    note_change(id: &str, text: &str; kept_for: Duration, only_if_new: bool) -> bool;
+    change(id: &str;) -> Option<String>;
+});
+carried!(Figures {
+    figures(starts: &[Timestamp]; grain: Grain, class: Option<String>) -> Vec<Vec<(String, Runs)>>;
+});
 carried!(Cron {
     cursor(schedule: &str;) -> (Timestamp, Option<Bytes>);
     advance(; advance: Advance) -> Advanced;
@@ -195,7 +202,7 @@ carried!(Lanes {
     exchange(exchange: &Exchange;) -> Exchanged;
     restore(lane: &Lane, held: &[(Slot, Bytes)]; next: u64) -> bool;
     occupied(lane: &str;) -> Vec<Slot>;
-    read_slots(lane: &str, slots: &[Slot];) -> Vec<Option<Bytes>>;
+    read_slots(lane: &str, slots: &[Slot]; detail: Detail) -> Vec<Option<Bytes>>;
 });
 carried!(Locks {
     start_holder(lock: &Unlock;) -> ();
@@ -205,6 +212,8 @@ carried!(Locks {
     locks(; cursor: u64) -> (u64, Vec<LockReport>);
 });
 carried!(Orphans {
+    mark_cancelled(lane: &str, run: &str; slot: Slot) -> bool;
+    cancelled_runs(lane: &str;) -> Vec<String>;
     orphans(;) -> Vec<Orphan>;
     agree_on_crash(lanes: &[String], account: &str;) -> Vec<String>;
     settle(lane: &str, fates: &[(Slot, Fate)];) -> usize;
@@ -231,7 +240,7 @@ carried!(Pauses {
 });
 carried!(Places {
     count(place: &Place;) -> u64;
-    page_expecting(place: &Place; from: End, skip: usize, limit: usize, first: Option<Bytes>) -> Vec<Entry>;
+    page_expecting(place: &Place; from: End, skip: usize, limit: usize, detail: Detail, first: Option<Bytes>) -> Vec<Entry>;
     transfer(from: &Place, moves: &[(Entry, Fate)];) -> Vec<Moved>;
 });
 carried!(Queues {

@@ -252,9 +252,14 @@ impl Witness {
         }
     }
 
-    pub async fn read_slots(&self, lane: &str, slots: &[Slot]) -> Result<Vec<Option<Bytes>>> {
+    pub async fn read_slots(
+        &self,
+        lane: &str,
+        slots: &[Slot],
+        detail: Detail,
+    ) -> Result<Vec<Option<Bytes>>> {
         nemesis::ambush(&self.0);
-        self.store().read_slots(lane, slots).await
+        self.store().read_slots(lane, slots, detail).await
     }
 
     pub async fn settle(&self, lane: &str, fates: &[(Slot, Fate)]) -> Result<usize> {

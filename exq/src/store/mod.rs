@@ -16,10 +16,12 @@ mod refusals;
 
 mod backups;
 mod batches;
+mod changes;
 #[cfg(feature = "cli")]
 pub(crate) mod checkup;
 mod cron;
 mod fate;
+mod figures;
 mod handover;
 mod intake;
 mod lanes;
@@ -46,8 +48,10 @@ pub(crate) use backups::{Backup, Backups, Returned, Search};
 pub(crate) use batches::{
     BatchReport, BatchStep, Batches, Callbacks, Grown, Member, Opening, Resumable,
 };
+pub(crate) use changes::Changes;
 pub(crate) use cron::{Advance, Advanced, Cron};
 pub(crate) use fate::{Destination, Effect, Fate, Start};
+pub(crate) use figures::{Figures, Grain, Harvest, Histogram, Runs};
 #[cfg(any(feature = "postgres", test))]
 pub(crate) use handover::{Epoch, Load};
 pub(crate) use handover::{Guard, Handover};
@@ -61,7 +65,7 @@ pub(crate) use owners::{
 #[cfg(test)]
 pub(crate) use partitions::SequenceReport;
 pub(crate) use partitions::{Adjustment, Part, PartitionReport, Partitions, Pick, Rest, Stamp};
-pub(crate) use places::{End, Entry, Moved, Place, Places, Shelf};
+pub(crate) use places::{Detail, End, Entry, Moved, Place, Places, Shelf};
 pub(crate) use queue::{QueueReport, Queues, Watcher};
 #[cfg(test)]
 pub(crate) use records::Cancelled;
@@ -94,8 +98,8 @@ macro_rules! store {
 }
 
 store!(
-    Backups, Batches, Cron, Handover, Intake, Lanes, Locks, Orphans, Owners, Partitions, Pauses,
-    Places, Queues, Records, Reports, Schedules, Timed
+    Backups, Batches, Changes, Cron, Figures, Handover, Intake, Lanes, Locks, Orphans, Owners,
+    Partitions, Pauses, Places, Queues, Records, Reports, Schedules, Timed
 );
 
 /// Makes the store that the settings name, without any I/O.

@@ -13,7 +13,6 @@ use metrics::{
 use parking_lot::RwLock;
 
 use crate::Outcome;
-use crate::clock::Clock;
 use crate::run::{Problem, Registry};
 use crate::store::{Destination, NewJob, Stored};
 use crate::wire::Payload;
@@ -124,12 +123,12 @@ pub(super) struct RunMeter {
 }
 
 impl RunMeter {
-    pub fn start(run: &JobContext, clock: &Clock) -> Option<Box<Self>> {
+    pub fn start(run: &JobContext, waited: Option<Duration>) -> Option<Box<Self>> {
         if !recording() {
             return None;
         }
         let labels = labels(run.class(), run.queue());
-        if let Some(wait) = super::run::wait(run, clock) {
+        if let Some(wait) = waited {
             histogram!(WAIT, labels.to_vec()).record(wait);
         }
         let running = gauge!(RUNNING, labels.to_vec());

@@ -13,7 +13,9 @@ use crate::{JobContext, Outcome};
 /// Watches a run. One that is dropped before [`end`](Self::end) was interrupted.
 pub(crate) struct RunWatch {
     pub span: Span,
-    started: Option<Instant>,
+    /// How long the run had been due, if its payload says.
+    pub waited: Option<Duration>,
+    started: Instant,
     #[cfg(feature = "metrics")]
     meter: Option<Box<super::metrics::RunMeter>>,
 }
@@ -21,22 +23,32 @@ pub(crate) struct RunWatch {
 impl RunWatch {
     #[cfg_attr(not(feature = "opentelemetry"), expect(unused_variables))]
     pub fn begin(run: &JobContext, job: &Payload<'_>, clock: &Clock) -> Self {
-        let span = span(run, clock);
+        let waited = run.enqueued_at().map(|due| clock.now().since(due.into()));
+        let span = span(run, waited);
         #[cfg(feature = "opentelemetry")]
         super::otel::continue_trace(&span, run, job);
         Self {
-            started: (!span.is_disabled()).then(Instant::now),
+            waited,
+            started: Instant::now(),
             span,
             #[cfg(feature = "metrics")]
-            meter: super::metrics::RunMeter::start(run, clock),
+            meter: super::metrics::RunMeter::start(run, waited),
         }
     }
 
-    pub fn end(self, run: &JobContext, result: &Result<Outcome, Problem>, to: &Destination) {
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn end(
+        self,
+        run: &JobContext,
+        took: Duration,
+        result: &Result<Outcome, Problem>,
+        to: &Destination,
+    ) {
         let _entered = self.span.enter();
-        if let Some(started) = self.started {
-            self.span.record("duration_ms", millis(started.elapsed()));
-        }
+        self.span.record("duration_ms", millis(took));
         log(self.span.is_disabled().then_some(run), result, to);
         #[cfg(feature = "opentelemetry")]
         match result {
@@ -51,16 +63,11 @@ impl RunWatch {
     }
 }
 
-/// How long ago the run became due, if its payload says.
-pub(super) fn wait(run: &JobContext, clock: &Clock) -> Option<Duration> {
-    run.enqueued_at().map(|due| clock.now().since(due.into()))
-}
-
 fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-fn span(run: &JobContext, clock: &Clock) -> Span {
+fn span(run: &JobContext, waited: Option<Duration>) -> Span {
     macro_rules! job_span {
         ($($more:tt)*) => {
             tracing::info_span!(
@@ -70,7 +77,7 @@ fn span(run: &JobContext, clock: &Clock) -> Span {
                 queue = run.queue(),
                 jid = run.jid(),
                 attempt = run.attempt(),
-                wait_ms = wait(run, clock).map(millis),
+                wait_ms = waited.map(millis),
                 duration_ms = field::Empty,
                 $($more)*
             )

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::api::{JobSet, StoredJob};
 use crate::store::{End, Entry, PAGE_JOBS};
-use crate::wire::{Route, Timestamp};
+use crate::wire::{Route, Timestamp, abridged};
 use crate::{Error, Result};
 
 /// How far an entry may have been pushed back, by others that were put ahead of it.
@@ -23,6 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub(super) struct Bookmark {
     position: usize,
     time: Option<Timestamp>,
+    /// Of the abridged entry, which is all that a list has read.
     digest: u128,
     /// Says which of a queue's lists to look in.
     route: Option<Route>,
@@ -32,7 +33,7 @@ impl Bookmark {
     pub fn of(job: &StoredJob) -> Self {
         let Entry { position, time, ref payload } = job.entry;
         let route = Route::of(payload).filter(|_| time.is_none());
-        Self { position, time, digest: digest(payload), route }
+        Self { position, time, digest: digest(&abridged(payload)), route }
     }
 
     /// The entry, if it is still in `set` and unchanged. The set's filter is ignored.
@@ -82,8 +83,9 @@ impl Bookmark {
     }
 
     async fn look(&self, set: &JobSet, mut at: Range<usize>) -> Result<Option<StoredJob>> {
-        let is_it =
-            |entry: &Entry| entry.time == self.time && digest(&entry.payload) == self.digest;
+        let is_it = |entry: &Entry| {
+            entry.time == self.time && digest(&abridged(&entry.payload)) == self.digest
+        };
         while !at.is_empty() {
             let page = set.read(End::Front, at.start, at.len()).await?;
             if page.is_empty() {

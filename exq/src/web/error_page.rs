@@ -8,6 +8,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
+use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Frame};
 use super::{Dashboard, text};
@@ -15,18 +16,19 @@ use crate::Error;
 
 pub(super) type Answer<T = Response> = Result<T, ErrorPage>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct ErrorPage {
-    status: StatusCode,
-    title: &'static str,
-    sentence: String,
+    status: u16,
+    title: String,
+    pub sentence: String,
     /// A label and a link.
-    way_out: Option<(&'static str, String)>,
+    way_out: Option<(String, String)>,
 }
 
 impl ErrorPage {
     fn new(status: StatusCode, title: &'static str, sentence: impl AsRef<str>) -> Self {
-        Self { status, title, sentence: text::line(sentence.as_ref(), 1000), way_out: None }
+        let sentence = text::line(sentence.as_ref(), 1000);
+        Self { status: status.as_u16(), title: title.to_owned(), sentence, way_out: None }
     }
 
     pub fn bad_request(sentence: impl AsRef<str>) -> Self {
@@ -40,7 +42,7 @@ impl ErrorPage {
     pub fn wrong_method() -> Self {
         let sentence =
             "This page doesn't take that method. Read with GET, and send forms with POST.";
-        Self { status: StatusCode::METHOD_NOT_ALLOWED, ..Self::bad_request(sentence) }
+        Self { status: StatusCode::METHOD_NOT_ALLOWED.as_u16(), ..Self::bad_request(sentence) }
     }
 
     pub fn internal(cause: impl ToString) -> Self {
@@ -48,7 +50,11 @@ impl ErrorPage {
     }
 
     pub fn way_out(self, label: &'static str, link: String) -> Self {
-        Self { way_out: Some((label, link)), ..self }
+        Self { way_out: Some((label.to_owned(), link)), ..self }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 }
 
@@ -71,7 +77,7 @@ impl From<Error> for ErrorPage {
 /// Leaves the page to [`explain`], which knows where the dashboard is mounted.
 impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
-        (self.status, Extension(self)).into_response()
+        (self.status(), Extension(self)).into_response()
     }
 }
 
@@ -92,9 +98,9 @@ pub(super) async fn explain(
     let was_change = !request.method().is_safe();
     let mut response = next.run(request).await;
     let Some(error) = response.extensions_mut().remove::<ErrorPage>() else { return response };
-    let page = Page { frame: Frame::bare(&dashboard, base, error.title), error, was_change };
+    let page = Page { frame: Frame::bare(&dashboard, base, &error.title), error, was_change };
     match page.render() {
-        Ok(html) => (page.error.status, Html(html)).into_response(),
-        Err(_) => (page.error.status, page.error.sentence).into_response(),
+        Ok(html) => (page.error.status(), Html(html)).into_response(),
+        Err(_) => (page.error.status(), page.error.sentence).into_response(),
     }
 }

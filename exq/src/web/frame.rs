@@ -6,12 +6,14 @@ use askama::Template;
 use axum::extract::{FromRequestParts, OriginalUri};
 use axum::http::request::Parts;
 use axum::http::{Extensions, Uri};
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse};
 
 use super::error_page::{Answer, ErrorPage};
-use super::params::{Params, with};
+use super::once::{Done, Stage};
+use super::params::Params;
 use super::{Dashboard, assets, text};
 use crate::api::{Api, Stats};
+use crate::wire::new_jid;
 
 /// A request for a page.
 pub(super) struct Visit {
@@ -37,9 +39,13 @@ impl FromRequestParts<Arc<Dashboard>> for Visit {
 impl Visit {
     /// `section` is the path of the navigation's entry that the page belongs to.
     pub async fn frame(&self, section: &'static str, title: &str) -> Answer<Frame> {
+        let stage = match self.query.get("change")? {
+            Some(id) => Stage::read(&self.api, id).await?,
+            None => None,
+        };
         Ok(Frame {
             section,
-            notice: Done::read(&self.query)?,
+            notice: if let Some(Stage::Done(done)) = stage { Some(done) } else { None },
             stats: Some(self.api.stats().await?),
             ..Frame::bare(&self.dashboard, self.base.clone(), title)
         })
@@ -65,7 +71,9 @@ pub(super) struct Frame {
     pub read_only: bool,
     pub version: u64,
     pub stats: Option<Stats>,
-    pub notice: Option<String>,
+    pub notice: Option<Done>,
+    /// For this page's forms, [so that each is carried out once](super::once).
+    pub token: String,
 }
 
 /// An entry of the navigation. Its path also names its icon.
@@ -80,13 +88,14 @@ impl Frame {
     pub fn bare(dashboard: &Dashboard, base: String, title: &str) -> Self {
         Self {
             base,
-            title: text::line(title, 120),
+            title: text::line(title, 300),
             section: "",
             namespace: text::line(dashboard.api.namespace(), 40),
             read_only: dashboard.read_only,
             version: *assets::VERSION,
             stats: None,
             notice: None,
+            token: new_jid(),
         }
     }
 
@@ -100,6 +109,7 @@ impl Frame {
             Section { path: "overview", label: "Overview", count: None },
             counted("queues", "Queues", |stats| stats.enqueued),
             counted("busy", "Busy", |stats| stats.busy),
+            Section { path: "classes", label: "Classes", count: None },
             counted("scheduled", "Scheduled", |stats| stats.scheduled),
             counted("retries", "Retries", |stats| stats.retries),
             counted("resting", "Resting", |stats| stats.resting),
@@ -113,55 +123,4 @@ impl Frame {
 
 pub(super) fn render(page: &impl Template) -> Answer {
     Ok(Html(page.render().map_err(ErrorPage::internal)?).into_response())
-}
-
-/// What a change did. It travels in the next page's link as a word and numbers, so that no link can
-/// put words of its own on a page.
-pub(super) struct Done {
-    pub what: &'static str,
-    pub count: u64,
-    pub missed: u64,
-}
-
-impl Done {
-    pub fn redirect(&self, link: String) -> Response {
-        let link = with(with(link, "done", self.what), "count", self.count);
-        Redirect::to(&with(link, "missed", self.missed)).into_response()
-    }
-
-    fn read(query: &Params) -> Answer<Option<String>> {
-        let count: u64 = query.parsed("count", "a number")?.unwrap_or(0);
-        let missed: u64 = query.parsed("missed", "a number")?.unwrap_or(0);
-        let jobs = text::counted(count, "job", "jobs");
-        let mut notice = match query.get("done")? {
-            Some("run") => format!("Queued {jobs} to run."),
-            Some("delete") => format!("Deleted {jobs}."),
-            Some("recover") => format!("Recovered {jobs}."),
-            Some("begun") => "There are many jobs, so the change goes on in the background.".into(),
-            Some("pause") => "The queue is paused. Jobs that are running will finish.".into(),
-            Some("resume") => "The queue is no longer paused.".into(),
-            Some("pause-partition") => {
-                "The partition is paused. Jobs that are running will finish.".into()
-            }
-            Some("resume-partition") => "The partition is no longer paused.".into(),
-            Some("limit") => "The partition's limits are saved.".into(),
-            Some("quiet") => "Told the process to take no more jobs.".into(),
-            Some("cancel") if count == 0 => "That job had already ended.".into(),
-            Some("cancel") => "Told the process to cancel the job.".into(),
-            Some("cancel-job") if count == 0 => {
-                "That job had already ended, or been cancelled.".into()
-            }
-            Some("cancel-job") => "The job is cancelled, with any children.".into(),
-            Some("cancel-batch") => format!("Cancelled {jobs}."),
-            Some("release") if count == 0 => "That lock was no longer held.".into(),
-            Some("release") => "Released the lock.".into(),
-            Some("send") => "Sent the event.".into(),
-            _ => return Ok(None),
-        };
-        if missed > 0 {
-            let missed = text::counted(missed, "entry that had", "entries that had");
-            notice += &format!(" Skipped {missed} moved on or can't run.");
-        }
-        Ok(Some(notice))
-    }
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use axum::body::to_bytes;
 use axum::extract::{FromRequest, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
+use serde::Serialize;
 
 use super::error_page::{Answer, ErrorPage};
 use super::text;
@@ -14,6 +15,7 @@ const LARGEST_FORM: usize = 64 * 1024;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 /// The fields of a query string or, as an extractor, of a posted form.
+#[derive(Serialize)]
 pub(super) struct Params(Vec<(String, String)>);
 
 impl Params {
@@ -43,6 +45,11 @@ impl Params {
             (value, None) => Ok(value),
             _ => Err(ErrorPage::bad_request(format!("“{name}” is given more than once."))),
         }
+    }
+
+    /// Removes a field, and gives its value.
+    pub fn take(&mut self, name: &'static str) -> Option<String> {
+        self.0.extract_if(.., |(own, _)| own == name).last().map(|(_, value)| value)
     }
 
     pub fn require(&self, name: &'static str) -> Answer<&str> {

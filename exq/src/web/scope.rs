@@ -1,5 +1,7 @@
 //! Which jobs a request is about.
 
+use std::num::NonZeroU32;
+
 use super::bookmark::Bookmark;
 use super::error_page::Answer;
 use super::failures::GroupId;
@@ -95,7 +97,30 @@ pub(super) const DEAD: ListKind = ListKind {
     has_failures: true,
 };
 
-/// A queue or a set, perhaps narrowed by a search or to a group of failures.
+/// Where in a list a page is.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub page: u64,
+    /// The entries that a search skips, because an earlier search has read them.
+    pub after: u64,
+}
+
+impl Position {
+    pub const FIRST: Self = Self { page: 1, after: 0 };
+
+    pub fn read(query: &Params) -> Answer<Self> {
+        let page = query.parsed("page", "a page number, from 1")?.map_or(1, NonZeroU32::get);
+        let after: u32 = query.parsed("after", "a number of entries")?.unwrap_or(0);
+        Ok(Self { page: page.into(), after: after.into() })
+    }
+
+    pub fn added_to(self, link: String) -> String {
+        let link = if self.after > 0 { with(link, "after", self.after) } else { link };
+        if self.page > 1 { with(link, "page", self.page) } else { link }
+    }
+}
+
+/// A queue or a set, perhaps narrowed by a search, to a problem or to a batch.
 #[derive(Clone, Debug)]
 pub(super) struct Scope {
     pub kind: &'static ListKind,
@@ -104,6 +129,7 @@ pub(super) struct Scope {
     pub partition: Option<String>,
     pub search: String,
     pub group: Option<GroupId>,
+    pub batch: Option<String>,
 }
 
 impl Scope {
@@ -114,6 +140,7 @@ impl Scope {
             partition: None,
             search: String::new(),
             group: None,
+            batch: None,
         }
     }
 
@@ -136,6 +163,7 @@ impl Scope {
             search: query.get("q")?.unwrap_or_default().trim().to_owned(),
             partition: query.get("partition")?.filter(|_| *kind == QUEUE).map(str::to_owned),
             group: query.parsed("group", "a group's id of 16 hexadecimal digits")?,
+            batch: query.get("batch")?.map(str::to_owned),
             ..Self::whole(kind, (*kind == QUEUE).then(|| query.require("name")).transpose()?)
         })
     }
@@ -153,7 +181,7 @@ impl Scope {
     }
 
     pub fn is_filtered(&self) -> bool {
-        !self.search.is_empty() || self.group.is_some()
+        !self.search.is_empty() || self.group.is_some() || self.batch.is_some()
     }
 
     pub fn unfiltered(&self) -> Self {
@@ -161,11 +189,30 @@ impl Scope {
     }
 
     pub fn title(&self) -> String {
-        let title = text::line(self.queue.as_deref().unwrap_or(self.kind.title), 120);
+        let title = text::name(self.queue.as_deref().unwrap_or(self.kind.title));
         match &self.partition {
-            Some(name) => format!("{title} / {}", text::line(partition_name(name), 120)),
+            Some(name) => format!("{title} / {}", text::name(partition_name(name))),
             None => title,
         }
+    }
+
+    /// What narrows it, as words that follow "jobs". `example` is one of them, and names their problem.
+    pub fn narrowing(&self, example: Option<&StoredJob>) -> String {
+        let problem = |group: GroupId| match example {
+            Some(job) => {
+                format!(" with the problem “{}”", text::line(&group.describe(job).to_string(), 300))
+            }
+            None => " with this problem".to_owned(),
+        };
+        let search = (!self.search.is_empty())
+            .then(|| format!(" matching “{}”", text::line(&self.search, 80)));
+        let batch = self.batch.as_ref().map(|id| format!(" of the batch {}", text::name(id)));
+        [batch, self.group.map(problem), search].into_iter().flatten().collect()
+    }
+
+    /// The same jobs, for showing. Only a search needs all of a large one.
+    pub fn shown(&self, api: &Api) -> JobSet {
+        if self.search.is_empty() { self.jobs(&api.abridging()) } else { self.jobs(api) }
     }
 
     pub fn jobs(&self, api: &Api) -> JobSet {
@@ -179,10 +226,17 @@ impl Scope {
         if let Some(name) = &self.partition {
             jobs = jobs.matching(Filter::new().partition(name));
         }
+        if let Some(id) = &self.batch {
+            jobs = jobs.matching(Filter::new().batch(id));
+        }
         if let Some(group) = self.group {
             jobs = group.within(jobs);
         }
-        if self.search.is_empty() { jobs } else { jobs.matching(Filter::new().text(&self.search)) }
+        if self.search.is_empty() {
+            jobs
+        } else {
+            jobs.matching(Filter::new().search(&self.search))
+        }
     }
 
     /// The page that lists these jobs.
@@ -203,6 +257,7 @@ impl Scope {
             ("partition", self.partition.clone()),
             ("q", search),
             ("group", group),
+            ("batch", self.batch.clone()),
         ]
         .into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
@@ -222,11 +277,11 @@ pub(super) fn partition_link(queue: &str, partition: &str) -> String {
     with(with("partition", "name", queue), "partition", partition)
 }
 
-/// A link to a page about one job. The link includes the jid, which finds a job that has moved on,
-/// unless the jid is too long.
-pub(super) fn job_link(page: &str, job: &StoredJob) -> Option<String> {
+/// A link to a page about one job, which leads back to the list that the job was seen `within`. The link
+/// includes the jid, which finds a job that has moved on, unless the jid is too long.
+pub(super) fn job_link(page: &str, job: &StoredJob, within: Option<&Scope>) -> Option<String> {
     let jid = job.jid().filter(|jid| jid.len() <= 256);
     let Some(scope) = Scope::of(job.location()) else { return Some(with(page, "jid", jid?)) };
-    let link = with(scope.link_to(page), "at", Bookmark::of(job));
+    let link = with(within.unwrap_or(&scope).link_to(page), "at", Bookmark::of(job));
     Some(jid.into_iter().fold(link, |link, jid| with(link, "jid", jid)))
 }

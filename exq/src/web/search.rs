@@ -1,5 +1,6 @@
 //! Reads as much of a set as a budget allows.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -25,10 +26,14 @@ impl Budget {
     pub const fn after(self, skip: usize) -> Self {
         Self { skip, ..self }
     }
+
+    fn is_spent(self, read: usize, began: Instant) -> bool {
+        read >= self.entries || began.elapsed() >= self.time
+    }
 }
 
 /// What [`search`] found.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Matches {
     /// The page that was asked for.
     pub jobs: Vec<StoredJob>,
@@ -45,40 +50,71 @@ pub(super) async fn search(
     limit: usize,
     budget: Budget,
 ) -> Result<Matches> {
-    let (mut jobs, mut count) = (Vec::new(), 0);
-    let note = |entry| {
-        if count >= offset && jobs.len() < limit {
-            jobs.push(set.job(entry));
-        }
-        count += 1;
-    };
-    let stopped_at = visit(set, budget, note).await?;
-    Ok(Matches { jobs, count, stopped_at })
+    search_with(set, offset, limit, budget, |_| {}).await
 }
 
-/// Shows `visit` the entries that pass the filter, and answers where it stopped, if early.
-pub(super) async fn visit(
+/// The same, and it shows `visit` each entry that passes the filter.
+pub(super) async fn search_with(
     set: &JobSet,
+    offset: usize,
+    limit: usize,
     budget: Budget,
-    mut visit: impl FnMut(Entry),
-) -> Result<Option<usize>> {
-    let (began, mut read) = (Instant::now(), 0);
+    mut visit: impl FnMut(&Entry),
+) -> Result<Matches> {
+    let (began, mut read, mut found) = (Instant::now(), 0, Matches::default());
     let mut scan = set.scan_in_order(budget.skip);
     loop {
         // One more read shows whether any entries are left when the budget is spent. The first read
         // is always allowed, so that every call advances.
-        let spent = read > 0 && (read >= budget.entries || began.elapsed() >= budget.time);
-        let limit = if spent { 1 } else { (budget.entries - read).clamp(1, PAGE_JOBS) };
-        let entries = scan.read(limit).await?;
-        if entries.is_empty() {
-            return Ok(None);
-        }
-        if spent {
-            return Ok(Some(budget.skip.saturating_add(read)));
+        let spent = read > 0 && budget.is_spent(read, began);
+        let entries =
+            scan.read(if spent { 1 } else { (budget.entries - read).clamp(1, PAGE_JOBS) }).await?;
+        if entries.is_empty() || spent {
+            let stopped_at = (!entries.is_empty()).then(|| budget.skip.saturating_add(read));
+            return Ok(Matches { stopped_at, ..found });
         }
         read += entries.len();
-        entries.into_iter().filter(|entry| set.passes(entry)).for_each(&mut visit);
+        for entry in entries.into_iter().filter(|entry| set.passes(entry)) {
+            visit(&entry);
+            if found.count >= offset && found.jobs.len() < limit {
+                found.jobs.push(set.job(entry));
+            }
+            found.count += 1;
+        }
     }
+}
+
+/// Reads stretches of a set of this size, in such an order that they lie evenly over all of it whenever
+/// the budget runs out. Shows `visit` the entries that pass the filter, and answers how many were read
+/// if that was not all.
+pub(super) async fn sample(
+    set: &JobSet,
+    size: usize,
+    budget: Budget,
+    mut visit: impl FnMut(&Entry),
+) -> Result<Option<usize>> {
+    const STRETCH: usize = 100;
+    /// However slow the reads are.
+    const FEWEST_READS: usize = 16;
+
+    let mut numbers = Vec::from_iter(0..size.div_ceil(STRETCH));
+    numbers.sort_by_key(|number| number.reverse_bits());
+    let stretch = |number| number * STRETCH..size.min((number + 1) * STRETCH);
+    let mut unread: VecDeque<_> = numbers.into_iter().map(stretch).collect();
+    let (began, mut read, mut reads) = (Instant::now(), 0, 0);
+    while let Some(stretch) = unread.pop_front() {
+        if reads >= FEWEST_READS && budget.is_spent(read, began) {
+            return Ok(Some(read));
+        }
+        let entries = set.scan_in_order(stretch.start).read(stretch.len()).await?;
+        // Large entries make a page shorter.
+        if (1..stretch.len()).contains(&entries.len()) {
+            unread.push_back(stretch.start + entries.len()..stretch.end);
+        }
+        (read, reads) = (read + entries.len(), reads + 1);
+        entries.iter().filter(|entry| set.passes(entry)).for_each(&mut visit);
+    }
+    Ok(None)
 }
 
 #[cfg(test)]
@@ -100,5 +136,24 @@ mod tests {
         assert_eq!(search(budget).await, ("1".into(), 600, Some(600)));
         assert_eq!(search(budget.after(1200)).await, ("1201".into(), 300, None));
         assert_eq!(search(Budget::new(9999, Duration::ZERO)).await, ("1".into(), 500, Some(500)));
+    }
+
+    #[tokio::test]
+    async fn a_sample_lies_evenly_over_the_set_and_a_larger_budget_reads_each_entry_once() {
+        let client = Client::connect(Config::default().url("memory://")).await.unwrap();
+        crate::enqueue_all((0..12_750).map(|n| client.enqueue_raw("Note", [n]))).await.unwrap();
+        let by_quarter = async |budget| {
+            let mut counts = [0; 4];
+            let count = |entry: &Entry| counts[entry.position / 3200] += 1;
+            (sample(&client.api().queue("default"), 12_750, budget, count).await.unwrap(), counts)
+        };
+        assert_eq!(
+            by_quarter(Budget::new(usize::MAX, Duration::ZERO)).await,
+            (Some(1600), [400; 4])
+        );
+        assert_eq!(
+            by_quarter(Budget::new(12_750, Duration::MAX)).await,
+            (None, [3200, 3200, 3200, 3150])
+        );
     }
 }

@@ -3,13 +3,24 @@
 use std::borrow::Borrow;
 use std::time::SystemTime;
 
+use crate::shown::unescaped;
 use crate::wire::Timestamp;
-pub(super) use crate::words::{counted, duration, number, why_waiting};
+pub(super) use crate::words::{counted, duration, elapsed, number, why_waiting};
 use crate::words::{is_unprintable, relative};
 
 /// At most `most` characters, on one line.
 pub(super) fn line(text: &str, most: usize) -> String {
     block(text, most).replace(['\n', '\t'], " ")
+}
+
+/// The name of a queue, a partition, a process or the like, [unlike any other](crate::words::name).
+pub(super) fn name(name: &str) -> String {
+    crate::words::name(name, 80)
+}
+
+/// JSON on one line, without needless escapes.
+pub(super) fn json(json: &str, most: usize) -> String {
+    line(&unescaped(json), most)
 }
 
 /// At most `most` characters. Those that would hide or reorder text are spelled out.
@@ -34,7 +45,7 @@ pub(super) fn indented(json: &str, most: usize) -> String {
     let newline =
         |out: &mut String, depth: usize| *out += &format!("\n{:1$}", "", depth.min(20) * 2);
     let mut previous = ' ';
-    for c in json.chars().take(most + 1) {
+    for c in unescaped(json).chars().take(most + 1) {
         if in_string {
             (in_string, escaped) = (escaped || c != '"', !escaped && c == '\\');
             out.push(c);

@@ -1,6 +1,8 @@
 //! The job JSON and the signals that exq shares with Exq, Sidekiq and Resque. No I/O.
 
+mod abridge;
 mod active_job;
+mod backtrace;
 mod class;
 mod compose;
 mod crashes;
@@ -14,7 +16,9 @@ mod scan;
 mod signal;
 mod time;
 
+pub(crate) use abridge::{abridged, from_ends};
 pub(crate) use active_job::ActiveJob;
+pub(crate) use backtrace::sidekiq_backtrace;
 pub(crate) use class::{canonical_class, without_elixir_prefix};
 pub(crate) use compose::{Draft, Uniqueness};
 pub(crate) use crashes::Crashes;

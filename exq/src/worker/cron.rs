@@ -70,6 +70,7 @@ impl Ticker<'_> {
             _ => {}
         }
 
+        let fired = cursor.as_ref().and_then(|cursor| cursor.fired);
         let decision = self.watch.decide(cursor, now);
         let client = self.node.handle.client();
         let mut submission = None;
@@ -86,6 +87,8 @@ impl Ticker<'_> {
                 schedule: name.clone(),
                 seen,
                 cursor: cursor.to_json(),
+                cursor_without_job: Cursor { fired: fired.min(cursor.fired), ..cursor.clone() }
+                    .to_json(),
                 kept_for: next.since(now) + CURSOR_MARGIN,
                 job: jobs.into_iter().next(),
                 locked_from: cursor.through.minus(LOCK_MARGIN),

@@ -22,6 +22,7 @@ macro_rules! on_both_stores {
 }
 
 mod bad_input;
+mod classes;
 mod heartbeats;
 mod large;
 mod mixed_sizes;

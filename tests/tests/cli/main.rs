@@ -3,6 +3,7 @@
 mod check;
 mod doctor;
 mod jobs;
+mod on_call;
 mod partitions;
 mod processes;
 mod recovery;

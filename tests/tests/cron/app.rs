@@ -128,16 +128,20 @@ async fn a_cursor_that_cannot_be_read_is_replaced() {
     eventually_async("a tick", async || !ticks(&redis).is_empty()).await;
 }
 
+/// The second up to which a schedule has dealt with its ticks.
+fn passed(redis: &Redis, name: &str) -> Option<u64> {
+    let cursor: String = redis.query::<Option<_>>(&["GET", &format!("exq:xq:tick:{name}")])?;
+    Some(serde_json::from_str::<serde_json::Value>(&cursor).ok()?["through"].as_f64()? as u64)
+}
+
 #[tokio::test]
 async fn the_ticks_of_a_unique_job_do_not_pile_up() {
     let schedule = Schedule::new(EVERY_SECOND, Exclusive { _label: String::new() });
     let (redis, name) = (Redis::start(), "Exclusive");
     let workers = app(config(redis.url()), schedule).start().await.unwrap();
     let first = eventually_async("a tick", async || ticks(&redis).pop()).await;
-    eventually_async("later ticks", async || {
-        listed(&workers, name).await[0].last_tick.map(seconds) > Some(first.due + 1)
-    })
-    .await;
+    eventually_async("later ticks", async || passed(&redis, name) > Some(first.due + 1)).await;
+    assert_eq!(listed(&workers, name).await[0].last_tick.map(seconds), Some(first.due));
     assert_eq!(ticks(&redis), [first]);
 }
 
@@ -157,10 +161,9 @@ async fn middleware_sees_each_tick_and_may_refuse_it() {
     let mut app = app(config(redis.url()), schedule(EVERY_SECOND));
     app.middleware(Tenancy).schedule(schedule(EVERY_SECOND).name("refused").queue("closed"));
     let workers = app.start().await.unwrap();
-    eventually_async("both to tick", async || {
-        !ticks(&redis).is_empty() && listed(&workers, "refused").await[0].last_tick.is_some()
-    })
-    .await;
+    let first = eventually_async("a tick", async || ticks(&redis).pop()).await;
+    eventually_async("a refusal", async || passed(&redis, "refused") > Some(first.due + 1)).await;
+    assert_eq!(listed(&workers, "refused").await[0].last_tick, None);
     assert_eq!(exq_tests::jobs_in_list(&redis, "exq:queue:reports")[0]["tenant"], "acme");
     assert_eq!(workers.api().queue("closed").count().await.unwrap(), 0);
 }

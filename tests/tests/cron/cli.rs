@@ -25,7 +25,13 @@ fn schedules_lists_what_live_workers_declare() {
 
     let table = run(&["schedules"]);
     let row = table.lines().find(|line| line.starts_with("Report")).unwrap();
-    assert!(row.contains("0 0 29 2 *") && row.contains("never") && row.ends_with('1'), "{table}");
+    assert!(
+        row.contains("0 0 29 2 *")
+            && row.contains("never")
+            && row.contains("-02-29 00:00:00 UTC")
+            && row.ends_with("1  no worker serves its queue"),
+        "{table}"
+    );
 }
 
 #[test]

@@ -1,8 +1,12 @@
 //! The pages of batches.
 
-use exq::Batch;
+use std::time::Duration;
 
-use crate::support::{Charge, Site};
+use exq::Batch;
+use exq_harness::eventually;
+
+use crate::support::{Charge, Hang, Site};
+use crate::webdriver::Browser;
 
 fn batch(site: &Site, members: u64) -> Batch {
     let members = (0..members).map(|order_id| site.client.enqueue(Charge { order_id }));
@@ -23,7 +27,7 @@ fn batches_are_listed_a_page_at_a_time() {
     second.says("Running").says("1,200");
     assert_eq!(second.links("batch?"), [format!("batch?id={}", oldest.id())]);
 
-    site.send("GET", "batches?page=3", &[], "").is(404);
+    assert_eq!(site.page("batches?page=3").links("batch?"), first.links("batch?"));
     site.send("GET", "batches?page=0", &[], "").is(400);
 }
 
@@ -36,9 +40,44 @@ fn a_member_leads_to_its_batch_and_deleting_it_fails_the_batch() {
     site.page(link).says(batch.id()).says("Not while members are pending");
 
     site.submit("change?set=queue&name=default", "delete=all");
-    let page = site.page(link);
-    page.says("Retrying its dead members");
-    assert_eq!(page.links("dead?"), [format!("dead?q={}", batch.id())]);
+    assert!(
+        !site.page(link).says("It can never succeed: 1 member was deleted").body.contains("Retry")
+    );
+}
+
+#[test]
+fn a_batch_leads_to_its_members_wherever_they_are_and_they_lead_back() {
+    let (site, browser) = (Site::start(), Browser::start(true));
+    let (_worker, _) = site.work(&["default"]);
+    let charge = |order_id| site.client.enqueue(Charge { order_id });
+    let hour = Duration::from_hours(1);
+    let members = [
+        site.client.enqueue(Hang {}),
+        charge(0).max_retries(0),
+        charge(2).queue("idle"),
+        charge(3).delay(hour),
+    ];
+    let batch =
+        site.wait(exq::batch(members).name("Invoices").on_complete(charge(4711).delay(hour)));
+    site.wait(charge(9).queue("idle"));
+    eventually("a death", || site.dead() == 1 && site.waiting("default") == 0);
+
+    browser.open(&site.url(&format!("batch?id={}", batch.id())));
+    browser.click("//a[.='Show the members']");
+    let places = "[...document.querySelectorAll('main h2')].map(it => it.innerText).join()";
+    browser.waits_until(&format!("{places} == 'Running,Dead,Scheduled,Waiting in idle'"));
+    browser.click("//section[contains(., 'Waiting in')]//a[.='Open the list']");
+    browser.sees("1 job of the batch");
+    browser.click("//a[.='Back to the batch']");
+    browser.click("//button[.='Cancel batch']");
+    assert!(browser.confirm().contains("“Invoices”"));
+    browser.sees("Retrying its dead members can still make it succeed.");
+
+    assert_eq!(site.wait(site.api.scheduled().count()), 1, "the callback");
+    site.page(&format!("scheduled?batch={}", batch.id())).says("No jobs match");
+    browser.open(&site.url(&format!("change?set=dead&batch={}&delete=all", batch.id())));
+    browser.click("//button[@name='delete']");
+    browser.sees("It can never succeed: 4 members were deleted");
 }
 
 #[test]

@@ -1,32 +1,18 @@
 //! The dashboard as a person uses it.
 
-use std::time::Duration;
-
 use axum::Router;
-use exq::{App, Supervisor};
 use exq_harness::eventually;
 use serde_json::json;
-use tokio::sync::Semaphore;
 
-use crate::support::{Hang, Runs, Site};
-use crate::webdriver::Browser;
-
-const ENTER: char = '\u{e007}';
-
-fn start_worker(site: &Site) -> (Supervisor, Runs) {
-    let config = exq_tests::config(site.redis.url()).heartbeat_interval(Duration::from_millis(200));
-    let (mut app, runs) =
-        (App::new(config.missed_heartbeats_allowed(500)), Runs::new(Semaphore::new(0)));
-    app.state(runs.clone());
-    (site.runtime.block_on(app.start()).unwrap(), runs)
-}
+use crate::support::{Hang, Site};
+use crate::webdriver::{Browser, ENTER};
 
 #[test]
 fn a_dead_job_is_found_retried_and_run_without_scripts_under_a_prefix() {
     let site = Site::mounted(|dashboard| Router::new().nest("/admin/jobs", dashboard.router()));
     site.bury(1..60, "order # timed out");
     site.bury([4711], "card declined\nby the bank");
-    let (_worker, runs) = start_worker(&site);
+    let (_worker, runs) = site.work(&["default"]);
 
     let browser = Browser::start(false);
     browser.open(&format!("http://{}/admin/jobs", site.address));
@@ -36,7 +22,7 @@ fn a_dead_job_is_found_retried_and_run_without_scripts_under_a_prefix() {
     browser.sees("2 problems");
     browser.type_into("//input[@name='q']", &format!("Declined{ENTER}"));
     browser.sees("1 job matching");
-    browser.click("//a[.='Charge']");
+    browser.click("//form//a[.='Charge']");
     browser.sees("card declined\nby the bank");
     browser.click("//button[.='Retry']");
     browser.sees("Queued 1 job to run.");
@@ -47,7 +33,7 @@ fn a_dead_job_is_found_retried_and_run_without_scripts_under_a_prefix() {
 #[test]
 fn live_pages_cancel_quiet_and_select() {
     let site = Site::start();
-    let (_worker, _) = start_worker(&site);
+    let (_worker, _) = site.work(&["default"]);
     let browser = Browser::start(true);
     browser.open(&format!("http://{}/busy", site.address));
     browser.sees("Nothing is running");
@@ -56,7 +42,7 @@ fn live_pages_cancel_quiet_and_select() {
     browser.click("//button[.='Cancel']");
     browser.confirm();
     eventually("the cancelled job", || site.dead() == 1);
-    browser.sees("Told the process to cancel");
+    browser.sees("to cancel the job.");
     browser.click("//button[.='Quiet']");
     browser.confirm();
     eventually("a quiet process", || site.runtime.block_on(site.api.processes()).unwrap()[0].quiet);

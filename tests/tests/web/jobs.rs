@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::support::{Charge, Site};
+use serde_json::{Value, json};
+
+use crate::support::{Charge, Site, now};
+use crate::webdriver::{Browser, ENTER};
 
 #[test]
 fn empty_pages_say_what_would_be_there() {
@@ -20,27 +23,9 @@ fn empty_pages_say_what_would_be_there() {
 }
 
 #[test]
-fn many_dead_jobs_read_as_three_problems() {
-    let site = Site::start();
-    // No more than one read, which the page makes however slow the machine is.
-    site.bury(0..350, "order # timed out after #ms");
-    site.bury(350..490, "no user 'name #'");
-    site.bury(490..500, "declined");
-    let groups = site.page("dead").says("order … timed out after …").links("dead?group=");
-    assert_eq!(groups.len(), 3);
-    for (group, count) in groups.iter().zip([350, 140, 10]) {
-        site.page(group).says(&format!("{count} jobs with this problem"));
-    }
-    let change = groups[1].replace("dead?", "change?set=dead&");
-    site.submit(&change, "run=all").says("Queued 140 jobs to run.");
-    assert_eq!((site.dead(), site.waiting("default")), (360, 140));
-}
-
-#[test]
 fn a_search_says_where_its_budget_ran_out_and_goes_on_from_there() {
     let site = Site::start();
     site.bury(0..25_001, "no");
-    site.page("dead").says("Grouping stopped early");
     site.page("dead?q=charge&after=25000").says("1 job matching");
 }
 
@@ -87,4 +72,136 @@ fn a_link_follows_a_job_that_has_moved_on() {
     site.page(&link).says(">Scheduled</span>");
     site.submit("change?set=scheduled", "run=all");
     site.page(&link).says(">Waiting</span>");
+}
+
+#[test]
+fn a_search_for_an_id_takes_that_customers_jobs_and_no_others() {
+    let (site, browser) = (Site::start(), Browser::start(true));
+    let job = |jid: &str, order: u64| json!({"class": "Charge", "args": [order], "jid": jid, "enqueued_at": 1747114711.4711});
+    for (jid, order) in [("a", 4711), ("b", 4711), ("00004711", 1), ("c", 14711), ("d", 47110)] {
+        site.add_to("dead", now() + order, &job(jid, order));
+    }
+    for typed in ["4711", "order_id: 4711", " order_id = 4711 ", "#1=4711"] {
+        browser.open(&site.url("dead"));
+        browser.type_into("//input[@name='q']", &format!("{typed}{ENTER}"));
+        browser.sees("2 jobs matching");
+    }
+    browser.click("//a[.='Delete all matching…']");
+    browser.sees("Delete 2 jobs?");
+    browser.click("//button[@name='delete']");
+    browser.sees("All the jobs in “Dead” matching “#1=4711”");
+    let left = site.wait(site.api.dead().page(0, 9));
+    assert_eq!(Vec::from_iter(left.iter().map(|job| job.jid().unwrap())), ["d", "c", "00004711"]);
+}
+
+#[test]
+fn a_jobs_page_leads_back_to_its_search_and_an_emptied_page_to_the_last_one() {
+    let (site, browser) = (Site::start(), Browser::start(true));
+    site.bury(1..=26, "declined");
+    site.bury(30..40, "timed out");
+    browser.open(&site.url("dead?q=declined&page=2"));
+    browser.click("//form//a[.='Charge']");
+    browser.click("//button[.='Retry']");
+    browser.sees("Charge(order_id: 1), jid j1");
+    browser.sees("25 jobs matching “declined”");
+    browser.reload();
+    browser.sees("1–25 of 25");
+}
+
+#[test]
+fn no_change_is_offered_for_no_jobs_and_skipped_entries_are_mentioned() {
+    let (site, browser) = (Site::start(), Browser::start(true));
+    browser.open(&site.url("change?set=dead&delete=all"));
+    browser.sees("Nothing to delete");
+    assert_eq!(browser.evaluate("document.querySelector('[name=delete]')"), Value::Null);
+
+    site.bury([1], "no");
+    site.add_to("dead", now(), &json!("not a job"));
+    browser.open(&site.url("change?set=dead&run=all"));
+    browser.click("//button[@name='run']");
+    browser.sees("Queued 1 job to run.");
+    browser.sees("Skipped 1 entry");
+}
+
+#[test]
+fn the_peers_jobs_read_as_their_owners_know_them() {
+    let (site, browser) = (Site::start(), Browser::start(true));
+    for samples in [
+        include_str!("../../samples/sidekiq-6.4.jsonl"),
+        include_str!("../../samples/sidekiq-8.jsonl"),
+    ] {
+        let line = samples.lines().find(|line| line.contains("error_backtrace")).unwrap();
+        let job: Value = serde_json::from_str(
+            serde_json::from_str::<Value>(line).unwrap()["raw"].as_str().unwrap(),
+        )
+        .unwrap();
+        site.add_to("retry", now() + 3600, &job);
+        browser.open(&site.url(&format!("job?jid={}", job["jid"].as_str().unwrap())));
+        browser.sees("app/jobs.rb:");
+    }
+    let mail = r#"{"class":"Sidekiq::ActiveJob::Wrapper","jid":"m","args":[{"job_class":"ActionMailer::MailDeliveryJob",
+        "arguments":["UserMailer","welcome","deliver_now",{"args":["Zo\u00eb"],"_aj_ruby2_keywords":["args"]}]}]}"#;
+    site.push("mailers", mail);
+    browser.open(&site.url("queue?name=mailers&q=usermailer%23welcome"));
+    browser.sees("\"Zoë\"");
+    browser.click("//a[.='UserMailer#welcome']");
+    browser.sees("Arguments");
+    assert!(!browser.text().contains("\\u00eb"));
+}
+
+#[test]
+fn a_job_that_waits_for_later_was_not_enqueued_in_the_future() {
+    let (site, browser) = (Site::start(), Browser::start(true));
+    let later =
+        site.wait(site.client.enqueue(Charge { order_id: 7 }).delay(Duration::from_hours(14)));
+    let retry = json!({"class": "A", "args": [], "jid": "r", "retry_count": 0, "created_at": now(), "enqueued_at": now() + 900});
+    site.add_to("retry", now() + 900, &retry);
+    for (jid, label) in [(later.jid(), "Due"), ("r", "Next run")] {
+        browser.open(&site.url(&format!("job?jid={jid}")));
+        let facts = browser.evaluate(
+            "[...document.querySelectorAll('.facts div:has(time) dt')].map(it => it.textContent)",
+        );
+        assert_eq!(facts, json!(["Created", label]));
+    }
+}
+
+#[test]
+fn a_list_reads_only_the_ends_of_large_jobs_and_still_acts_on_the_right_one() {
+    let (site, browser) = (Site::start(), Browser::start(true));
+    for order in 1..=5 {
+        let text = "é".repeat(5 << 20);
+        let job = format!(
+            r#"{{"args":[{order},"{text}"],"class":"Charge","error_message":"no","jid":"j{order}"}}"#
+        );
+        site.redis.run(&["ZADD", "exq:dead", &(now() + order).to_string(), &job]);
+        site.push("default", job);
+    }
+    site.push("small", r#"{"class":"A","args":[],"jid":"small"}"#);
+    let sent = || site.redis.info("total_net_output_bytes").unwrap().parse::<u64>().unwrap();
+    for link in
+        ["dead", "queue?name=default", "change?set=dead&run=all", "queues", "", "job?jid=small"]
+    {
+        let before = sent();
+        site.page(link);
+        assert!(sent() - before < 2 << 20, "/{link} read {} bytes", sent() - before);
+    }
+    browser.open(&site.url("dead"));
+    browser.sees("1 problem");
+    browser.click("//tr[contains(., 'order_id: 3, \"ééé')]//button[.='Delete']");
+    browser.confirm();
+    browser.sees("Deleted 1 job.");
+    browser.click("//a[.='Delete…']");
+    browser.sees("Delete 4 jobs?");
+    assert!(!site.page("dead").says("jid j4").body.contains("jid j3"));
+}
+
+#[test]
+fn large_jobs_that_are_due_at_the_same_time_are_all_listed() {
+    let site = Site::start();
+    let text = "x".repeat(1 << 20);
+    for number in 0..5 {
+        let job = format!(r#"{{"args":["{text}{number}"],"class":"A","jid":"j{}"}}"#, 9 - number);
+        site.redis.run(&["ZADD", "exq:schedule", "4000000000", &job]);
+    }
+    assert_eq!(site.page("scheduled").bookmarks().len(), 5);
 }

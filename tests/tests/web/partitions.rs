@@ -26,7 +26,7 @@ fn an_operator_finds_pauses_limits_and_clears_a_partition_in_a_browser() {
     browser.click(&format!("//a[.='{NAME}']"));
     browser.sees("2 behind an earlier job");
     browser.click("//button[.='Pause']");
-    browser.sees("The partition is paused");
+    browser.sees("of “hooks” is paused");
     browser.type_into("//input[@name='limits']", "3, 10/1s");
     browser.click("//button[.='Save']");
     browser.sees("10 per 1s");

@@ -37,7 +37,7 @@ fn the_jobs_of_dead_processes_are_counted_listed_found_and_recovered() {
     }
 
     site.send("POST", "recovery", &[], "").is(400);
-    site.submit("recovery", "recover=all").says("Recovered 31 jobs.");
+    site.submit("recovery", "recover=all").says("Recovered 31 jobs");
     assert_eq!(site.waiting("default"), 31);
     assert_eq!(site.page("").links("recovery").len(), 0);
 }

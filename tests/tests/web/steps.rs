@@ -22,7 +22,7 @@ async fn review(#[context] job: JobContext) -> JobResult<String> {
 }
 
 /// Gives the jid of a job that rests.
-fn start_review(site: &Site) -> (Supervisor, String) {
+pub fn start_review(site: &Site) -> (Supervisor, String) {
     let app = App::new(exq_tests::config(site.redis.url()).queues(["reviews"]));
     let workers = site.runtime.block_on(app.start()).unwrap();
     let sent = site.runtime.block_on(site.client.enqueue(Review {}).into_future()).unwrap();
@@ -34,7 +34,7 @@ fn state(site: &Site, jid: &str) -> JobState {
     site.runtime.block_on(site.api.record(jid).status()).unwrap().state
 }
 
-fn reaches(site: &Site, jid: &str, expected: JobState) {
+pub fn reaches(site: &Site, jid: &str, expected: JobState) {
     eventually(&expected.to_string(), || state(site, jid) == expected);
 }
 
@@ -71,7 +71,7 @@ fn an_operator_sends_an_event_and_retries_from_the_top_in_a_browser() {
 fn retry_all_asks_before_it_revives_a_cancelled_job() {
     let site = Site::start();
     let (_workers, jid) = start_review(&site);
-    site.submit(&format!("timeline?id={jid}"), "cancel=job").says("The job is cancelled");
+    site.submit(&format!("timeline?id={jid}"), "cancel=job").says("is cancelled, with any");
     eventually("its burial", || site.runtime.block_on(site.api.dead().count()).unwrap() == 1);
     site.bury(1..=2, "declined");
 

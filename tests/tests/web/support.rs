@@ -4,12 +4,13 @@ use std::future::pending;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::Router;
 use exq::web::Dashboard;
-use exq::{Api, Client};
+use exq::{Api, App, Client, Supervisor};
 use exq_harness::{DEADLINE, Redis};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
@@ -66,6 +67,46 @@ impl Site {
         Self { runtime, redis, api: client.api(), client, address }
     }
 
+    /// Starts a worker that beats often, and is never taken for dead.
+    pub fn work(&self, queues: &[&str]) -> (Supervisor, Runs) {
+        let config =
+            exq_tests::config(self.redis.url()).heartbeat_interval(Duration::from_millis(200));
+        let config = config.missed_heartbeats_allowed(500).queues(queues.iter().copied());
+        let (mut app, runs) =
+            (App::new(config.shutdown_timeout(Duration::ZERO)), Runs::new(Semaphore::new(0)));
+        app.state(runs.clone());
+        (self.runtime.block_on(app.start()).unwrap(), runs)
+    }
+
+    /// Stands for a process of Sidekiq's that serves a queue and runs one job.
+    pub fn add_sidekiq(&self, queue: &str, jid: &str) {
+        let info = json!({"hostname": "ruby-1", "pid": 7, "queues": [queue], "concurrency": 5});
+        let payload = json!({"class": "RubyJob", "args": [], "jid": jid}).to_string();
+        let run = json!({"queue": queue, "payload": payload, "run_at": now()});
+        self.redis.run(&["SADD", "exq:processes", "ruby"]);
+        self.redis.run(&[
+            "HSET",
+            "exq:ruby",
+            "info",
+            &info.to_string(),
+            "beat",
+            &(now() + 3600).to_string(),
+        ]);
+        self.redis.run(&["HSET", "exq:ruby:work", "1", &run.to_string()]);
+    }
+
+    pub fn wait<T>(&self, call: impl IntoFuture<Output = exq::Result<T>>) -> T {
+        self.runtime.block_on(call.into_future()).unwrap()
+    }
+
+    pub fn url(&self, link: &str) -> String {
+        format!("http://{}/{link}", self.address)
+    }
+
+    pub fn add_to(&self, set: &str, score: u64, job: &Value) {
+        self.redis.run(&["ZADD", &format!("exq:{set}"), &score.to_string(), &job.to_string()]);
+    }
+
     /// Adds dead jobs whose jid is `j` and their order's id. `#` in the error stands for that id.
     pub fn bury(&self, orders: impl IntoIterator<Item = u64>, error: &str) {
         let mut command = redis::cmd("ZADD");
@@ -116,6 +157,11 @@ impl Site {
     }
 }
 
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
+
 pub fn send(to: SocketAddr, method: &str, link: &str, headers: &[&str], body: &str) -> Reply {
     let mut head = format!("{method} /{link} HTTP/1.0\r\nContent-Length: {}\r\n", body.len());
     if !headers.iter().any(|header| header.starts_with("Host:")) {
@@ -153,7 +199,7 @@ impl Reply {
         self.values("name=\"job\" value=\"")
     }
 
-    fn values(&self, opening: &str) -> Vec<String> {
+    pub fn values(&self, opening: &str) -> Vec<String> {
         let values = self.body.split(opening).skip(1).filter_map(|rest| rest.split('"').next());
         values.map(|value| value.replace("&#38;", "&").replace("&amp;", "&")).collect()
     }

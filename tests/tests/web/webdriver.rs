@@ -7,6 +7,8 @@ use exq_harness::{DEADLINE, Port, Process, eventually};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub const ENTER: char = '\u{e007}';
+
 pub struct Browser {
     session: String,
     _driver: Process,
@@ -58,10 +60,68 @@ impl Browser {
         self.act(xpath, "value", &json!({"text": text}));
     }
 
-    pub fn confirm(&self) {
-        eventually("a question", || self.call("alert/accept", &json!({})).ok());
+    /// Says yes to a question, and gives its text.
+    pub fn confirm(&self) -> String {
+        let text = eventually("a question", || {
+            answer(minreq::get(format!("{}/alert/text", self.session))).ok()
+        });
+        self.call("alert/accept", &json!({})).unwrap();
+        text.as_str().unwrap().to_owned()
     }
 
+    pub fn back(&self) {
+        self.call("back", &json!({})).unwrap();
+    }
+
+    pub fn reload(&self) {
+        self.call("refresh", &json!({})).unwrap();
+    }
+
+    /// Rests the pointer on an element, once that takes clicks.
+    pub fn point_at(&self, xpath: &str) {
+        let middle = format!(
+            "(it => {{ it.scrollIntoView({{block: 'nearest'}});
+                const box = it.getBoundingClientRect();
+                const at = [box.x + box.width / 2, box.y + box.height / 2].map(Math.round);
+                return it.contains(document.elementFromPoint(...at)) && at;
+            }})(document.evaluate({}, document, null, 9).singleNodeValue)",
+            json!(xpath)
+        );
+        let at = eventually(xpath, || self.evaluate(&middle).as_array().cloned());
+        self.mouse(&[json!({"type": "pointerMove", "x": at[0], "y": at[1]})]);
+    }
+
+    /// Clicks so many times wherever the pointer is, whatever the page does meanwhile.
+    pub fn click_here(&self, times: usize) {
+        let button = |kind| json!({"type": kind, "button": 0});
+        let click =
+            [button("pointerDown"), button("pointerUp"), json!({"type": "pause", "duration": 100})];
+        self.mouse(&vec![click; times].concat());
+    }
+
+    fn mouse(&self, actions: &[Value]) {
+        self.call(
+            "actions",
+            &json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}),
+        )
+        .unwrap();
+    }
+
+    /// A command of Chromium's own protocol.
+    pub fn devtools(&self, command: &str, params: &Value) {
+        self.call("goog/cdp/execute", &json!({"cmd": command, "params": params})).unwrap();
+    }
+
+    #[track_caller]
+    pub fn waits_until(&self, expression: &str) {
+        eventually(expression, || self.evaluate(expression) == true);
+    }
+
+    pub fn text(&self) -> String {
+        self.evaluate("document.body.innerText").as_str().unwrap().to_owned()
+    }
+
+    #[track_caller]
     pub fn sees(&self, text: &str) {
         eventually(text, || {
             let shown = self.evaluate("document.body?.innerText");
@@ -95,9 +155,11 @@ impl Drop for Browser {
 }
 
 fn post(url: &str, body: &Value) -> Result<Value, Value> {
-    let request =
-        minreq::post(url).with_body(body.to_string()).with_timeout(2 * DEADLINE.as_secs());
-    let response = request.send().unwrap();
+    answer(minreq::post(url).with_body(body.to_string()))
+}
+
+fn answer(request: minreq::Request) -> Result<Value, Value> {
+    let response = request.with_timeout(2 * DEADLINE.as_secs()).send().unwrap();
     let value = serde_json::from_slice::<Value>(response.as_bytes()).unwrap()["value"].take();
     if response.status_code == 200 { Ok(value) } else { Err(value) }
 }

@@ -18,13 +18,17 @@ impl Cron for MemoryStore {
     }
 
     async fn advance(&self, advance: Advance) -> Result<Advanced> {
-        let Advance { schedule, seen, cursor, kept_for, job, locked_from } = advance;
+        let Advance { schedule, seen, cursor, cursor_without_job, kept_for, job, locked_from } =
+            advance;
         let state = &mut *self.step().await;
         if state.cursors.get(&schedule) != seen.as_ref() {
             return Ok(Advanced::Overtaken);
         }
+        let stored = job.map(|job| state.enqueue_tick(job, locked_from));
+        let cursor =
+            if matches!(stored, Some(Stored::New(_))) { cursor } else { cursor_without_job };
         state.cursors.insert(schedule, cursor.into(), state.now.plus(kept_for));
-        Ok(Advanced::Yes(job.map(|job| state.enqueue_tick(job, locked_from))))
+        Ok(Advanced::Yes(stored))
     }
 
     async fn declared(&self, schedule: &str) -> Result<Vec<String>> {

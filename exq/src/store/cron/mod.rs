@@ -33,6 +33,8 @@ pub(crate) struct Advance {
     pub seen: Option<Bytes>,
     /// Never empty.
     pub cursor: String,
+    /// Takes the place of `cursor` if no job is stored.
+    pub cursor_without_job: String,
     pub kept_for: Duration,
     pub job: Option<NewJob>,
     /// When the period of the job's unique lock began.

@@ -21,9 +21,13 @@ impl Cron for RedisStore {
     }
 
     async fn advance(&self, advance: Advance) -> Result<Advanced> {
-        let Advance { schedule, seen, cursor, kept_for, job, locked_from } = advance;
+        let Advance { schedule, seen, cursor, cursor_without_job, kept_for, job, locked_from } =
+            advance;
         let mut call = self.call(&ADVANCE);
-        call.arg(schedule).arg(seen.as_deref().unwrap_or_default()).arg(cursor);
+        call.arg(schedule)
+            .arg(seen.as_deref().unwrap_or_default())
+            .arg(cursor)
+            .arg(cursor_without_job);
         call.arg(kept_for.as_millis().max(1))
             .arg(locked_from.to_string())
             .jobs(job.as_ref().as_slice());

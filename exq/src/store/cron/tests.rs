@@ -23,7 +23,8 @@ fn advance(seen: Option<&'static str>, cursor: &str, job: Option<NewJob>) -> Adv
     Advance {
         schedule: "a:*".into(),
         seen,
-        cursor: cursor.into(),
+        cursor: format!("{cursor}{}", if job.is_some() { "" } else { " fired" }),
+        cursor_without_job: format!("{cursor}{}", if job.is_some() { " spent" } else { "" }),
         kept_for: HOUR,
         job,
         locked_from: far(0),
@@ -66,7 +67,7 @@ async fn a_duplicate_spends_its_tick(store: Subject) {
     store.advance(advance(None, "1", Some(unique("first", "t", HOUR)))).await.unwrap();
     let answer = store.advance(advance(Some("1"), "2", Some(unique("second", "t", HOUR)))).await;
     assert_eq!(answer.unwrap(), Advanced::Yes(Some(Stored::Conflict("first".into()))));
-    assert_eq!(cursor(&store).await.as_deref(), Some("2"));
+    assert_eq!(cursor(&store).await.as_deref(), Some("2 spent"));
     assert_eq!(store.jobs(&queue("q")).await, ["first"]);
 }
 

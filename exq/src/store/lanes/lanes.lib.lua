@@ -14,5 +14,6 @@ local TOMBSTONE_SECONDS = 86400
 local function close_lane(lane)
   local queue, state = unpack(redis.call('HMGET', keys.lane(lane), 'queue', 'state'))
   redis.pcall('SREM', keys.lanes(queue or ''), lane)
+  redis.call('DEL', keys.cancels(lane))
   redis.call('EXPIRE', keys.lane(lane), state == 'left' and 0 or TOMBSTONE_SECONDS)
 end

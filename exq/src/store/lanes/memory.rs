@@ -9,7 +9,7 @@ use crate::Result;
 use crate::store::backend::memory::{MemoryStore, State, page_budget};
 use crate::store::queue::memory::Taken;
 use crate::store::{
-    Destination, End, Exchange, Exchanged, Fetched, Lane, Lanes, Refusal, Slot, Supply,
+    Destination, Detail, End, Exchange, Exchanged, Fetched, Lane, Lanes, Refusal, Slot, Supply,
 };
 use crate::wire::Route;
 
@@ -84,10 +84,16 @@ impl Lanes for MemoryStore {
         Ok(self.step().await.payloads(lane).into_iter().flat_map(Payloads::keys).copied().collect())
     }
 
-    async fn read_slots(&self, lane: &str, slots: &[Slot]) -> Result<Vec<Option<Bytes>>> {
+    async fn read_slots(
+        &self,
+        lane: &str,
+        slots: &[Slot],
+        detail: Detail,
+    ) -> Result<Vec<Option<Bytes>>> {
         let (state, mut has_room) = (self.step().await, page_budget());
         let payloads = slots.iter().map(|slot| state.payloads(lane)?.get(slot).cloned());
-        Ok(payloads.take_while(|it| has_room(it.as_ref().unwrap_or(&Bytes::new()))).collect())
+        let page = payloads.take_while(|it| has_room(it.as_ref().unwrap_or(&Bytes::new())));
+        Ok(page.map(|payload| Some(detail.of(&payload?))).collect())
     }
 }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Effect, Fate, Note, Noted, PAGE_JOBS, Rest, Tally};
+use super::{Detail, Effect, Fate, Note, Noted, PAGE_JOBS, Rest, Tally};
 use crate::Result;
 use crate::wire::Timestamp;
 
@@ -42,7 +42,12 @@ pub(crate) trait Lanes {
     async fn occupied(&self, lane: &str) -> Result<Vec<Slot>>;
 
     /// Reads a lane's slots until they fill a page, so the answers are for a prefix of `slots`.
-    async fn read_slots(&self, lane: &str, slots: &[Slot]) -> Result<Vec<Option<Bytes>>>;
+    async fn read_slots(
+        &self,
+        lane: &str,
+        slots: &[Slot],
+        detail: Detail,
+    ) -> Result<Vec<Option<Bytes>>>;
 }
 
 /// Reads chosen slots of a lane in their order, a page at a time.
@@ -50,11 +55,12 @@ pub(crate) struct SlotReader<'a> {
     lanes: &'a (dyn Lanes + Sync),
     lane: &'a str,
     unread: VecDeque<Slot>,
+    pub detail: Detail,
 }
 
 impl<'a> SlotReader<'a> {
     pub fn new(lanes: &'a (dyn Lanes + Sync), lane: &'a str, slots: Vec<Slot>) -> Self {
-        Self { lanes, lane, unread: slots.into() }
+        Self { lanes, lane, unread: slots.into(), detail: Detail::Whole }
     }
 
     /// Reads every slot that holds a job now.
@@ -68,7 +74,7 @@ impl<'a> SlotReader<'a> {
         if wanted.is_empty() {
             return Ok(None);
         }
-        let payloads = self.lanes.read_slots(self.lane, &wanted).await?;
+        let payloads = self.lanes.read_slots(self.lane, &wanted, self.detail).await?;
         let read = self.unread.drain(..payloads.len().min(wanted.len())).zip(payloads);
         Ok(Some(read.filter_map(|(slot, payload)| Some((slot, payload?))).collect()))
     }

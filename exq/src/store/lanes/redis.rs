@@ -8,14 +8,18 @@ use bytes::Bytes;
 use redis::{Cmd, Value};
 
 use crate::Result;
-use crate::store::backend::redis::{Call, Library, PAGES, RedisStore, Script};
+use crate::store::backend::redis::{
+    ABRIDGE, Call, Library, MaybeAbridged, PAGES, RedisStore, Script,
+};
 use crate::store::fate::redis::FATES;
 use crate::store::limits::redis::LIMITS;
 use crate::store::queue::redis::{PLACE, TAKE, TAKE_PLAIN};
 use crate::store::records::redis::NOTES;
 use crate::store::reports::redis::COUNTERS;
 use crate::store::retention::Evicted;
-use crate::store::{End, Exchange, Exchanged, Fetched, Lane, Lanes, Rest, Slot, Supply, next_page};
+use crate::store::{
+    Detail, End, Exchange, Exchanged, Fetched, Lane, Lanes, Rest, Slot, Supply, next_page,
+};
 use crate::wire::Timestamp;
 
 pub(crate) static LANES: Library = Library::new(include_str!("lanes.lib.lua"), &[]);
@@ -26,7 +30,7 @@ static FEATURES: Library =
 static EXCHANGE: Script =
     Script::writing_in_parts(include_str!("exchange.lua"), &[&TAKE_PLAIN, &COUNTERS], &FEATURES);
 static RESTORE: Script = Script::writing(include_str!("restore.lua"), &[&PLACE, &PAGES]);
-static READ: Script = Script::reading(include_str!("read.lua"), &[&PAGES]);
+static READ: Script = Script::reading(include_str!("read.lua"), &[&PAGES, &ABRIDGE]);
 
 #[async_trait]
 impl Lanes for RedisStore {
@@ -115,8 +119,15 @@ impl Lanes for RedisStore {
         Ok(slots)
     }
 
-    async fn read_slots(&self, lane: &str, slots: &[Slot]) -> Result<Vec<Option<Bytes>>> {
-        self.call(&READ).arg(lane).arg(slots).run().await
+    async fn read_slots(
+        &self,
+        lane: &str,
+        slots: &[Slot],
+        detail: Detail,
+    ) -> Result<Vec<Option<Bytes>>> {
+        let page: Vec<Option<MaybeAbridged>> =
+            self.call(&READ).arg(lane).arg(detail == Detail::Abridged).arg(slots).run().await?;
+        Ok(page.into_iter().map(|payload| Some(payload?.0)).collect())
     }
 }
 

@@ -23,6 +23,7 @@ impl State {
     /// Ends a fenced lane that holds no job.
     pub fn close_lane(&mut self, lane: &str, is_dead: bool) {
         self.orphans.remove(lane);
+        self.cancels.remove(lane);
         if is_dead {
             self.tombstones.insert(lane.to_owned(), (), self.now.plus(TOMBSTONE_KEPT_FOR));
         }
@@ -31,6 +32,20 @@ impl State {
 
 #[async_trait]
 impl Orphans for MemoryStore {
+    async fn mark_cancelled(&self, lane: &str, run: &str, slot: Slot) -> Result<bool> {
+        let mut state = self.step().await;
+        let is_held = state.lanes.get(lane).is_some_and(|open| open.slots.contains_key(&slot));
+        if is_held {
+            state.cancels.entry(lane.to_owned()).or_default().insert(slot, run.to_owned());
+        }
+        Ok(is_held)
+    }
+
+    async fn cancelled_runs(&self, lane: &str) -> Result<Vec<String>> {
+        let state = self.step().await;
+        Ok(state.cancels.get(lane).into_iter().flat_map(|marks| marks.values().cloned()).collect())
+    }
+
     async fn orphans(&self) -> Result<Vec<Orphan>> {
         Ok(self.step().await.orphans.values().map(|lane| lane.orphan.clone()).collect())
     }

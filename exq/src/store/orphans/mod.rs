@@ -16,6 +16,14 @@ use crate::wire::Timestamp;
 
 #[async_trait]
 pub(crate) trait Orphans {
+    /// Notes that the run in this slot was told to stop, in case its owner ends first. The mark
+    /// replaces the slot's last one, and lasts as long as the lane. Answers `false`, and notes
+    /// nothing, if the slot is empty or the lane is an orphan already.
+    async fn mark_cancelled(&self, lane: &str, run: &str, slot: Slot) -> Result<bool>;
+
+    /// A lane's marks, in no order. Their runs may have ended.
+    async fn cancelled_runs(&self, lane: &str) -> Result<Vec<String>>;
+
     /// Every orphaned lane, by id.
     async fn orphans(&self) -> Result<Vec<Orphan>>;
 

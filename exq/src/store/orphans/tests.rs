@@ -9,6 +9,7 @@ on_both_stores![
     a_lane_that_was_left_is_forgotten_once_settled,
     each_orphaned_job_is_settled_once,
     many_jobs_are_settled_in_one_go,
+    a_mark_is_taken_only_before_recovery_and_goes_with_its_lane,
     the_first_account_of_a_crash_stands_until_its_lane_is_empty,
 ];
 
@@ -19,6 +20,18 @@ async fn a_lane_that_was_left_is_forgotten_once_settled(store: Subject) {
     assert_eq!(store.settle(&lane.id(), &[(0, to_queue("q", End::Front))]).await.unwrap(), 1);
     assert_eq!(store.orphans().await.unwrap(), []);
     assert_eq!(store.exchange(&exchange(&lane, 2)).await.unwrap(), Exchanged::Lost);
+}
+
+async fn a_mark_is_taken_only_before_recovery_and_goes_with_its_lane(store: Subject) {
+    let id = store.holding(&["a"]).await.id();
+    for (run, slot, is_noted) in [("earlier", 0, true), ("a", 0, true), ("none", 1, false)] {
+        assert_eq!(store.mark_cancelled(&id, run, slot).await.unwrap(), is_noted);
+    }
+    crash(&store, "w").await;
+    assert!(!store.mark_cancelled(&id, "late", 0).await.unwrap());
+    assert_eq!(store.cancelled_runs(&id).await.unwrap(), ["a"]);
+    store.settle(&id, &[(0, Destination::Dead.into())]).await.unwrap();
+    assert_eq!(store.cancelled_runs(&id).await.unwrap(), [""; 0]);
 }
 
 async fn each_orphaned_job_is_settled_once(store: Subject) {

@@ -2,7 +2,7 @@
 --
 -- ARGV: owner, lease, stopping (1 or 0), the record's `info`, count and its other fields and values, then of
 --   the busy list: the revision to change or '', the new revision, the new size, count and the names of the jobs that
---   have ended, count and the names and JSON of those that have started
+--   have ended, count and the names and JSON of those that have started, and perhaps (figures)
 -- Reply: false if the owner is not registered, else
 --   {now, overdue owners, whether there are orphans, whether the busy list is as expected}
 
@@ -46,6 +46,7 @@ if is_stopping then redis.call('HSET', keys.owner(owner), 'stopping', 1) end
 
 -- The records are for display only, so a failure to write them must not fail the beat.
 pcall(write_record)
+if has_args() then pcall(add_figures, owner) end
 local updated, is_whole = pcall(update_busy_list)
 
 return {

@@ -11,7 +11,7 @@ use crate::store::backend::memory::{MemoryStore, State};
 use crate::store::lanes::memory::OpenLane;
 use crate::store::orphans::memory::OrphanedLane;
 use crate::store::{
-    Beat, Declaration, Fence, Inbox, Orphan, OtherOwner, Owner, Owners, Pulse, WorkUpdate,
+    Beat, Declaration, Fence, Harvest, Inbox, Orphan, OtherOwner, Owner, Owners, Pulse, WorkUpdate,
 };
 use crate::wire::Timestamp;
 
@@ -26,6 +26,8 @@ pub(crate) struct OwnerRecord {
     /// Whether its declarations are withdrawn until its next beat.
     lapsed: bool,
     is_stopping: bool,
+    /// The number of the last that has counted.
+    harvest: u64,
 }
 
 impl OwnerRecord {
@@ -42,7 +44,7 @@ impl OwnerRecord {
 #[derive(Clone, Default)]
 pub(crate) struct ProcessRecord {
     pub beat_at: Timestamp,
-    /// Without its `work`.
+    /// Without its `work` and `figures`.
     pub beat: Beat,
     pub work: BTreeMap<String, String>,
     revision: Option<u64>,
@@ -93,8 +95,10 @@ impl Owners for MemoryStore {
     async fn join(&self, owner: &Owner) -> Result<()> {
         let mut state = self.step().await;
         let deadline = state.now.plus(owner.lease);
-        let is_stopping = state.owners.get(&*owner.id).is_some_and(|before| before.is_stopping);
-        let record = OwnerRecord { owner: owner.clone(), deadline, lapsed: false, is_stopping };
+        let before = state.owners.get(&*owner.id);
+        let (is_stopping, harvest) = before.map_or((false, 0), |it| (it.is_stopping, it.harvest));
+        let record =
+            OwnerRecord { owner: owner.clone(), deadline, lapsed: false, is_stopping, harvest };
         state.owners.insert(owner.id.to_string(), record);
         Ok(())
     }
@@ -106,10 +110,15 @@ impl Owners for MemoryStore {
         record.deadline = now.plus(owner.lease);
         record.lapsed = false;
         record.is_stopping |= beat.is_stopping;
+        if !beat.figures.classes.is_empty() && beat.figures.number > record.harvest {
+            record.harvest = beat.figures.number;
+            state.add_figures(&beat.figures);
+        }
         let expiry = now.plus(owner.lease.max(BEAT_KEPT_FOR));
         let mut process = state.processes.remove(&*owner.id).unwrap_or_default();
         process.beat_at = now;
-        process.beat = Beat { work: WorkUpdate::default(), ..beat.clone() };
+        process.beat =
+            Beat { work: WorkUpdate::default(), figures: Harvest::default(), ..beat.clone() };
         let has_work = process.update_work(&beat.work);
         state.processes.insert(owner.id.to_string(), process, expiry);
         let overdue = state.overdue_owners();

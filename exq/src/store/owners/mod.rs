@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::Harvest;
 use crate::Result;
 use crate::wire::Timestamp;
 
@@ -105,6 +106,7 @@ pub(crate) struct Beat {
     pub rss_kib: u64,
     pub round_trip: Duration,
     pub work: WorkUpdate,
+    pub figures: Harvest,
 }
 
 /// A change to a process's busy list, which holds some of its running jobs by name.

@@ -9,6 +9,7 @@ use redis::Cmd;
 
 use crate::Result;
 use crate::store::backend::redis::{Blocking, FORMAT, Library, RedisStore, Script, Server};
+use crate::store::figures::redis::FIGURES;
 use crate::store::lanes::redis::LANES;
 use crate::store::partitions::redis::NUDGE;
 use crate::store::{Beat, Fence, Inbox, OtherOwner, Owner, Owners, Pulse, Topic, WorkUpdate};
@@ -17,7 +18,7 @@ use crate::wire::Timestamp;
 pub(crate) static OWNERS: Library = Library::new(include_str!("owners.lib.lua"), &[&NUDGE]);
 
 static JOIN: Script = Script::writing(include_str!("join.lua"), &[&FORMAT, &OWNERS]);
-static BEAT: Script = Script::writing(include_str!("beat.lua"), &[&FORMAT, &OWNERS]);
+static BEAT: Script = Script::writing(include_str!("beat.lua"), &[&FORMAT, &OWNERS, &FIGURES]);
 static NAMESAKES: Script = Script::reading(include_str!("namesakes.lua"), &[&OWNERS]);
 static OVERDUE: Script = Script::reading(include_str!("overdue.lua"), &[&OWNERS]);
 static FENCE: Script = Script::writing(include_str!("fence.lua"), &[&OWNERS, &LANES]);
@@ -78,7 +79,7 @@ impl Owners for RedisStore {
         call.arg(&beat.info).arg(record.len() * 2).arg(&record);
         let WorkUpdate { base, revision, ended, started, size } = &beat.work;
         call.arg(base.map(|base| base.to_string()).unwrap_or_default()).arg(revision).arg(size);
-        call.range(ended).arg(started.len() * 2).arg(started);
+        call.range(ended).arg(started.len() * 2).arg(started).harvest(&beat.figures);
         let reply: Option<(f64, OwnerRows, bool, bool)> = call.run_as_beat(owner).await?;
         Ok(reply.map(|(now, overdue, has_orphans, has_work)| Pulse {
             now: Timestamp::from_secs(now),

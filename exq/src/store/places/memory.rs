@@ -6,7 +6,7 @@ use bytes::Bytes;
 use crate::Result;
 use crate::store::backend::memory::{MemoryStore, SortedSet, State, page_budget};
 use crate::store::queue::memory::remove;
-use crate::store::{End, Entry, Fate, Moved, PAGE_JOBS, Place, Places, Shelf};
+use crate::store::{Detail, End, Entry, Fate, Moved, PAGE_JOBS, Place, Places, Shelf};
 use crate::wire::Timestamp;
 
 #[async_trait]
@@ -29,9 +29,11 @@ impl Places for MemoryStore {
         from: End,
         skip: usize,
         limit: usize,
+        detail: Detail,
         _first: Option<Bytes>,
     ) -> Result<Vec<Entry>> {
-        Ok(self.step().await.page(place, from, skip, limit).collect())
+        let cut = |entry: Entry| Entry { payload: detail.of(&entry.payload), ..entry };
+        Ok(self.step().await.page(place, from, skip, limit).map(cut).collect())
     }
 
     async fn transfer(&self, from: &Place, moves: &[(Entry, Fate)]) -> Result<Vec<Moved>> {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::{Fate, Part};
 use crate::Result;
-use crate::wire::{Route, Timestamp};
+use crate::wire::{Route, Timestamp, abridged};
 
 #[async_trait]
 pub(crate) trait Places {
@@ -26,10 +26,11 @@ pub(crate) trait Places {
         from: End,
         skip: usize,
         limit: usize,
+        detail: Detail,
         first: Option<Bytes>,
     ) -> Result<Vec<Entry>>;
 
-    /// The same, when nothing is expected.
+    /// The same for whole entries, when nothing is expected.
     async fn page(
         &self,
         place: &Place,
@@ -37,7 +38,7 @@ pub(crate) trait Places {
         skip: usize,
         limit: usize,
     ) -> Result<Vec<Entry>> {
-        self.page_expecting(place, from, skip, limit, None).await
+        self.page_expecting(place, from, skip, limit, Detail::Whole, None).await
     }
 
     /// Gives each entry that is still there its fate, in order. To keep the step short it may stop
@@ -100,6 +101,20 @@ impl Shelf {
             Some(route) if route.holds() && *set == Place::Dead => Self::Held,
             Some(_) => Self::Routed,
         }
+    }
+}
+
+/// How much of a large job a read gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Detail {
+    Whole,
+    /// [Enough to show](crate::wire::abridged), though not to move it.
+    Abridged,
+}
+
+impl Detail {
+    pub fn of(self, payload: &Bytes) -> Bytes {
+        if self == Self::Abridged { abridged(payload) } else { payload.clone() }
     }
 }
 

@@ -2,8 +2,8 @@
 --
 -- Redis tells an entry's size only by copying the entry, so entries are read one at a time.
 --
--- ARGV: (place), the end to read from ('left' or 'right'), skip, limit, and perhaps the
---   length, head and tail of a payload that the caller has
+-- ARGV: (place), the end to read from ('left' or 'right'), skip, limit, whether to abridge (1 or 0),
+--   and perhaps the length, head and tail of a payload that the caller has
 -- Reply: payloads, their scores (in a set), the number of entries in all, and whether the first
 --   payload is the caller's and was left empty
 
@@ -12,6 +12,7 @@
 local WALK = 20000
 
 local where, from_left, skip, limit = read_place(), next_arg() == 'left', next_number(), next_number()
+local abridges = next_arg() == '1'
 local known_length, known_head, known_tail = next_number(), next_arg(), next_arg()
 
 local key, shelves, size = where.key, {}, where.key and redis.call('LLEN', where.key) or 0
@@ -44,4 +45,5 @@ local first = payloads[1]
 local is_known = first and #first == known_length
   and first:sub(1, #known_head) == known_head and first:sub(-#known_tail) == known_tail
 if is_known then payloads[1] = '' end
+for i = 1, abridges and #payloads or 0 do payloads[i] = abridge(payloads[i]) end
 return { payloads, scores, size, is_known and 1 or 0 }

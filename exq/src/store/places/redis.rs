@@ -6,18 +6,18 @@ use redis::Value;
 
 use crate::Result;
 use crate::store::backend::redis::{
-    COUNTS, Call, FORMAT, Library, PAGES, RedisStore, Script, Side,
+    ABRIDGE, COUNTS, Call, FORMAT, Library, MaybeAbridged, PAGES, RedisStore, Script, Side,
 };
 use crate::store::queue::redis::REMOVE;
 use crate::store::retention::Evicted;
-use crate::store::{End, Entry, Fate, Moved, PAGE_JOBS, Part, Place, Places};
+use crate::store::{Detail, End, Entry, Fate, Moved, PAGE_JOBS, Part, Place, Places};
 use crate::wire::{Timestamp, encode_name};
 
 pub(crate) static SHELVES: Library = Library::new(include_str!("shelves.lib.lua"), &[]);
 static PLACES: Library = Library::new(include_str!("places.lib.lua"), &[&SHELVES]);
 
 static COUNT: Script = Script::reading(include_str!("count.lua"), &[&PLACES, &COUNTS]);
-static PAGE: Script = Script::reading(include_str!("page.lua"), &[&PLACES, &PAGES]);
+static PAGE: Script = Script::reading(include_str!("page.lua"), &[&PLACES, &PAGES, &ABRIDGE]);
 static TRANSFER: Script =
     Script::writing(include_str!("transfer.lua"), &[&FORMAT, &PLACES, &REMOVE]);
 
@@ -36,19 +36,21 @@ impl Places for RedisStore {
         from: End,
         skip: usize,
         limit: usize,
+        detail: Detail,
         first: Option<Bytes>,
     ) -> Result<Vec<Entry>> {
         // Lua's numbers are floats, and no list or set is this long.
         let (skip, limit) = (skip.min(u32::MAX as usize), limit.min(PAGE_JOBS));
         let mut call = self.call(&PAGE);
-        call.end_of(place, from).arg(skip).arg(limit);
+        call.end_of(place, from).arg(skip).arg(limit).arg(detail == Detail::Abridged);
         let first = first.filter(|payload| payload.len() > 2 * END_BYTES);
         if let Some(payload) = &first {
             let length = payload.len();
             call.arg(length).arg(&payload[..END_BYTES]).arg(&payload[length - END_BYTES..]);
         }
-        let (mut payloads, scores, size, is_expected): (Vec<Bytes>, _, usize, bool) =
+        let (payloads, scores, size, is_expected): (Vec<MaybeAbridged>, _, usize, bool) =
             call.run().await?;
+        let mut payloads = Vec::from_iter(payloads.into_iter().map(|it| it.0));
         if is_expected && let Some((left_out, expected)) = payloads.first_mut().zip(first) {
             *left_out = expected;
         }

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use exq_harness::eventually_async;
 
 use crate::store::tests::support::*;
-use crate::store::{Destination, Due, End, Entry, Moved, PAGE_JOBS, Place};
+use crate::store::{Destination, Detail, Due, End, Entry, Moved, PAGE_JOBS, Place};
 
 on_both_stores![
+    both_stores_abridge_the_same_jobs_in_the_same_way,
     pages_are_read_from_either_end,
     pages_are_bounded_by_count_and_by_bytes,
     a_page_is_the_same_whatever_it_is_expected_to_begin_with,
@@ -75,7 +76,9 @@ async fn a_page_is_the_same_whatever_it_is_expected_to_begin_with(store: Subject
         for skip in [1, 3] {
             let page = store.page(&place, End::Front, skip, 2).await.unwrap();
             for expected in names.iter().map(|name| Some(name.clone().into())) {
-                let again = store.page_expecting(&place, End::Front, skip, 2, expected).await;
+                let again = store
+                    .page_expecting(&place, End::Front, skip, 2, Detail::Whole, expected)
+                    .await;
                 assert!(again.unwrap() == page);
             }
         }
@@ -270,4 +273,22 @@ async fn entries_deep_in_a_queue_are_found_after_it_has_shifted(store: Subject) 
         names.drain(gone);
     }
     assert!(store.jobs(&queue("q")).await == names);
+}
+
+async fn both_stores_abridge_the_same_jobs_in_the_same_way(store: Subject) {
+    let large = "é".repeat(100_000);
+    let jobs = [
+        format!(r#"{{"args":[1,"{large}"],"class":"A","jid":"a"}}"#),
+        format!(r#"{{"args":["{large}"],"class":"A"}}"#),
+    ];
+    let lane = store.holding(&[&jobs[0], &jobs[1]]).await;
+    store.enqueue(jobs.iter().map(job).collect()).await.unwrap();
+    let expected = jobs.map(|job| crate::wire::abridged(&job.into()));
+    assert!(expected[0].len() < 2000 && expected[1].len() > 200_000);
+
+    let page =
+        store.page_expecting(&queue("q"), End::Front, 0, 2, Detail::Abridged, None).await.unwrap();
+    assert!(page.iter().map(|entry| &entry.payload).eq(&expected));
+    let slots = store.read_slots(&lane.id(), &[0, 1, 2], Detail::Abridged).await.unwrap();
+    assert!(slots.iter().flatten().eq(&expected));
 }

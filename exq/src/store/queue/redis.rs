@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
 use crate::Result;
-use crate::store::backend::redis::{COUNTS, Library, PAGES, RedisStore, Script, UPGRADE};
+use crate::store::backend::redis::{
+    ABRIDGE, COUNTS, Library, MaybeAbridged, PAGES, RedisStore, Script, UPGRADE,
+};
 use crate::store::fate::redis::FATES;
 use crate::store::partitions::redis::{NUDGE, SEQUENCES, TURNS};
 use crate::store::places::redis::SHELVES;
@@ -20,7 +21,7 @@ pub(crate) static TAKE: Library =
 static SIZES: Library = Library::new(include_str!("sizes.lib.lua"), &[&COUNTS]);
 pub(crate) static REMOVE: Library = Library::new(include_str!("remove.lib.lua"), &[&FATES, &PAGES]);
 
-static FRONTS: Script = Script::reading(include_str!("fronts.lua"), &[&PAGES, &SIZES]);
+static FRONTS: Script = Script::reading(include_str!("fronts.lua"), &[&PAGES, &SIZES, &ABRIDGE]);
 static SIZE: Script = Script::reading(include_str!("size.lua"), &[&SIZES]);
 static FORGET: Script = Script::writing(include_str!("forget.lua"), &[&NUDGE]);
 
@@ -38,9 +39,10 @@ impl Queues for RedisStore {
             for name in unread.clone().take(PAGE_JOBS) {
                 call.arg(name).arg(server.side(name, End::Front).name());
             }
-            let rows: Vec<(u64, u64, Vec<Bytes>)> = call.run().await?;
+            let rows: Vec<(u64, u64, Vec<MaybeAbridged>)> = call.run().await?;
             for ((size, partitions, samples), name) in rows.into_iter().zip(&mut unread) {
-                reports.push(QueueReport::new(name.clone(), size, partitions, &samples));
+                let samples = samples.iter().map(|it| &it.0);
+                reports.push(QueueReport::new(name.clone(), size, partitions, samples));
             }
         }
         Ok(reports)

@@ -123,6 +123,7 @@ impl Records for MemoryStore {
             RecordReport {
                 id: id.to_owned(),
                 jid: record.jid.clone(),
+                is_cancelled: record.canceller.is_some(),
                 whereabouts: record.whereabouts,
                 ending: record.ending.as_ref().map(|(ending, _)| *ending),
                 text: record.ending.as_ref().filter(is_wanted).map(|(_, text)| text.clone()),

@@ -60,6 +60,8 @@ pub(crate) struct RecordReport {
     pub jid: Option<String>,
     pub whereabouts: Whereabouts,
     pub ending: Option<Report>,
+    /// True at once, though a running job has its ending only when it leaves its slot.
+    pub is_cancelled: bool,
     /// The ending's JSON: the value, or the reason as a string.
     pub text: Option<Bytes>,
     pub progress: Option<(u64, u64)>,

@@ -31,33 +31,37 @@ static CANCEL: Script = Script::writing(include_str!("cancel.lua"), &[&FORMAT, &
 impl Records for RedisStore {
     async fn record(&self, name: &str, with_value: bool) -> Result<Option<RecordReport>> {
         type Text = Option<String>;
-        type Row = (String, Text, String, Text, Option<Bytes>, Text, Text, Text, Option<f64>, Text);
+        type Row =
+            (String, Text, String, Text, Option<Bytes>, Text, Text, Text, Option<f64>, Text, Text);
         let row: Option<Row> =
             self.call(&READ).arg("record").arg(name).arg(with_value).run().await?;
-        Ok(row.map(|(id, jid, state, ending, text, progress, queue, route, time, parent)| {
-            let numbers = |text: String| {
-                let (done, total) = text.split_once(' ')?;
-                done.parse().ok().zip(total.parse().ok())
-            };
-            RecordReport {
-                id,
-                jid,
-                whereabouts: match &*state {
-                    "running" => Whereabouts::Running,
-                    "resting" => Whereabouts::Resting,
-                    "dead" => Whereabouts::Dead,
-                    "closed" => Whereabouts::Closed,
-                    _ => Whereabouts::Waiting,
-                },
-                ending: ending.as_deref().and_then(Report::parse),
-                text,
-                progress: progress.and_then(numbers),
-                queue: queue.unwrap_or_default(),
-                route: route.as_deref().and_then(Route::parse),
-                time: time.map(Timestamp::from_secs),
-                parent,
-            }
-        }))
+        Ok(row.map(
+            |(id, jid, state, ending, text, progress, queue, route, time, parent, cancel)| {
+                let numbers = |text: String| {
+                    let (done, total) = text.split_once(' ')?;
+                    done.parse().ok().zip(total.parse().ok())
+                };
+                RecordReport {
+                    id,
+                    jid,
+                    is_cancelled: cancel.is_some(),
+                    whereabouts: match &*state {
+                        "running" => Whereabouts::Running,
+                        "resting" => Whereabouts::Resting,
+                        "dead" => Whereabouts::Dead,
+                        "closed" => Whereabouts::Closed,
+                        _ => Whereabouts::Waiting,
+                    },
+                    ending: ending.as_deref().and_then(Report::parse),
+                    text,
+                    progress: progress.and_then(numbers),
+                    queue: queue.unwrap_or_default(),
+                    route: route.as_deref().and_then(Route::parse),
+                    time: time.map(Timestamp::from_secs),
+                    parent,
+                }
+            },
+        ))
     }
 
     async fn ending(&self, id: &str) -> Result<()> {

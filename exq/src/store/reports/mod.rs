@@ -93,6 +93,6 @@ impl fmt::Display for Period {
 pub(crate) struct ProcessReport {
     pub id: String,
     pub beat_at: Timestamp,
-    /// Without its `work`.
+    /// Without its `work` and `figures`.
     pub beat: Beat,
 }

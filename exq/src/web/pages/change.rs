@@ -1,24 +1,24 @@
 //! Runs or deletes one job, a selection, or all that match.
 
-use std::time::Duration;
-
 use askama::Template;
 
-use super::list::{Position, SEARCH};
+use super::list::SEARCH;
 use super::row::Row;
-use crate::api::{Filter, JobSet};
+use crate::api::bulk::{Applied, JobAction};
+use crate::api::{Api, Filter};
 use crate::web::bookmark::Bookmark;
 use crate::web::error_page::{Answer, ErrorPage};
-use crate::web::frame::{Done, Frame, Visit, render};
+use crate::web::frame::{Frame, Visit, render};
+use crate::web::once::Done;
 use crate::web::params::{Params, misfit};
-use crate::web::scope::{DEAD, Scope};
+use crate::web::scope::{DEAD, Position, Scope};
 use crate::web::search::search;
 use crate::web::text;
 
 const MOST_SELECTED: usize = 100;
 const EXAMPLES: usize = 3;
-/// Well within the time that proxies give a request.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How many of its jobs a notice names.
+const NAMED: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Button {
@@ -44,6 +44,16 @@ impl Button {
             Self::Delete => "delete",
         }
     }
+
+    fn done(self, count: u64, missed: u64, back: String) -> Done {
+        let jobs = text::counted(count, "job", "jobs");
+        let sentence = if self == Self::Delete {
+            format!("Deleted {jobs}.")
+        } else {
+            format!("Queued {jobs} to run.")
+        };
+        Done::new(self.name(), count, missed, back, sentence)
+    }
 }
 
 #[derive(Template)]
@@ -51,6 +61,7 @@ impl Button {
 struct Page {
     frame: Frame,
     scope: Scope,
+    narrowing: String,
     action: Button,
     /// The question's words before and after the count, as in "Run 3 jobs now?".
     verb: &'static str,
@@ -69,7 +80,7 @@ pub(super) async fn confirm(visit: Visit) -> Answer {
     let label = if action == Button::Run { scope.kind.run } else { "Delete" };
     let frame = visit.frame(scope.kind.section, label).await?;
     let (verb, adverb) = label.split_once(' ').map_or((label, None), |(a, b)| (a, Some(b)));
-    let set = scope.jobs(&visit.api);
+    let set = scope.shown(&visit.api);
     let (jobs, count, at_least) = if scope.is_filtered() {
         let found = search(&set, 0, EXAMPLES, SEARCH).await?;
         (found.jobs, found.count as u64, found.stopped_at.is_some())
@@ -81,12 +92,24 @@ pub(super) async fn confirm(visit: Visit) -> Answer {
         let found = search(&set.matching(Filter::new().cancelled(true)), 0, 0, SEARCH).await?;
         cancelled = (found.count as u64, found.stopped_at.is_some());
     }
-    let examples = jobs.iter().map(Row::new).collect();
-    render(&Page { frame, scope, action, verb, adverb, count, at_least, examples, cancelled })
+    let (examples, narrowing) =
+        (jobs.iter().map(Row::new).collect(), scope.narrowing(jobs.first()));
+    render(&Page {
+        frame,
+        scope,
+        narrowing,
+        action,
+        verb,
+        adverb,
+        count,
+        at_least,
+        examples,
+        cancelled,
+    })
 }
 
-pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
-    visit.query.only(&["set", "name", "partition", "q", "group", "page", "after"])?;
+pub(super) async fn apply(visit: Visit, form: Params) -> Answer<Done> {
+    visit.query.only(&["set", "name", "partition", "q", "group", "batch", "page", "after"])?;
     form.only(&["run", "restart", "delete", "job"])?;
     let (scope, position) = (Scope::named_in(&visit.query)?, Position::read(&visit.query)?);
     // Ignoring a blank search or a stray queue name would widen the change to jobs that the sender
@@ -109,9 +132,7 @@ pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
     }
     let chosen: Vec<_> = match target {
         "all" | "uncancelled" => {
-            let set =
-                if target == "all" { set } else { set.matching(Filter::new().cancelled(false)) };
-            return Ok(apply_to_all(set, action).await?.redirect(scope.unfiltered().link()));
+            return apply_to_all(&visit.api, &scope, action, target == "all").await;
         }
         "selected" => form.all("job").collect(),
         one => vec![one],
@@ -123,45 +144,37 @@ pub(super) async fn apply(visit: Visit, form: Params) -> Answer {
     let parse = |text: &&str| text.parse().map_err(|_| misfit("job", text, "a job's bookmark"));
     let bookmarks: Vec<Bookmark> = chosen.iter().map(parse).collect::<Answer<_>>()?;
 
-    let mut count = 0;
+    let mut changed = Vec::new();
     for bookmark in &bookmarks {
-        count += u64::from(match (bookmark.locate(&set).await?, action) {
-            (Some(job), Button::Delete) => set.remove(&job).await?,
-            (Some(job), Button::Run) if job.unreadable().is_none() => set.run_now(&job).await?,
-            (Some(job), Button::Restart) if job.unreadable().is_none() => set.restart(&job).await?,
-            _ => false,
-        });
+        let Some(job) = bookmark.locate(&set).await? else { continue };
+        let has_moved = match action {
+            Button::Delete => set.remove(&job).await?,
+            _ if job.unreadable().is_some() => false,
+            Button::Run => set.run_now(&job).await?,
+            Button::Restart => set.restart(&job).await?,
+        };
+        changed.extend(has_moved.then(|| Row::new(&job).name));
     }
-    Ok(Done { what: action.name(), count, missed: bookmarks.len() as u64 - count }.redirect(back))
+    let (count, rest) = (changed.len(), changed.len().saturating_sub(NAMED));
+    let names =
+        changed.into_iter().take(NAMED).chain((rest > 0).then(|| format!("and {rest} more")));
+    Ok(action.done(count as u64, (bookmarks.len() - count) as u64, back).about(names))
 }
 
-async fn apply_to_all(set: JobSet, action: Button) -> Answer<Done> {
-    let change = async move {
-        match action {
-            Button::Run | Button::Restart => set.run_all_now().await,
-            Button::Delete => set.clear().await,
-        }
-    };
-    see_through(action.name(), change).await
-}
-
-/// Changes many jobs in a task of its own, so that a closed tab doesn't leave the change half done.
-pub(super) async fn see_through(
-    what: &'static str,
-    change: impl Future<Output = crate::Result<u64>> + Send + 'static,
+async fn apply_to_all(
+    api: &Api,
+    scope: &Scope,
+    action: Button,
+    with_cancelled: bool,
 ) -> Answer<Done> {
-    let task = tokio::spawn(async move {
-        change.await.inspect_err(|error| {
-            tracing::error!(
-                event = "bulk_change_failed",
-                %error,
-                "a change to many jobs stopped early"
-            );
-        })
-    });
-    let (what, count) = match tokio::time::timeout(PATIENCE, task).await {
-        Ok(joined) => (what, joined.map_err(ErrorPage::internal)??),
-        Err(_) => ("begun", 0),
-    };
-    Ok(Done { what, count, missed: 0 })
+    let example = scope.shown(api).page(0, usize::from(scope.group.is_some())).await?;
+    let filter = if with_cancelled { Filter::new() } else { Filter::new().cancelled(false) };
+    let how = if action == Button::Delete { JobAction::Remove } else { JobAction::Run };
+    let Applied { moved, skipped } = scope.jobs(api).matching(filter).apply_to_all(how).await?;
+
+    let (which, title) = (scope.narrowing(example.first()), scope.title());
+    let but = if with_cancelled { "" } else { ", but for the cancelled ones" };
+    let back =
+        scope.batch.as_deref().map_or_else(|| scope.unfiltered().link(), super::batches::link);
+    Ok(action.done(moved, skipped, back).about([format!("All the jobs in “{title}”{which}{but}")]))
 }

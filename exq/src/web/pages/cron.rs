@@ -1,16 +1,19 @@
 //! The cron schedules that live workers declare, and a page of those that Redis keeps.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use askama::Template;
 
+use super::queues::QueueRow;
 use crate::api::ScheduleStatus;
 use crate::web::error_page::Answer;
 use crate::web::frame::{Frame, Visit, render};
 use crate::web::params::with;
-use crate::web::scope::{QUEUE, Scope};
 use crate::web::text;
+use crate::words::tick;
 
+/// A scheduler fires a tick well within this.
+const LATE: Duration = Duration::from_mins(1);
 const ROWS: usize = 100;
 
 #[derive(Template)]
@@ -20,22 +23,8 @@ struct Page<'a> {
     /// The name from which the stored ones are listed.
     from: &'a str,
     next_page: Option<String>,
-    schedules: Vec<ScheduleRow>,
-}
-
-struct ScheduleRow {
-    name: String,
-    /// The job's name, unless the schedule has the same name.
-    class: Option<String>,
-    queue: String,
-    queue_link: String,
-    cron: String,
-    timezone: String,
-    last_tick: Option<SystemTime>,
-    next_tick: Option<SystemTime>,
-    workers: u64,
-    /// Its arguments, if it is stored.
-    stored: Option<String>,
+    /// Each with its queue.
+    schedules: Vec<(ScheduleStatus, QueueRow)>,
 }
 
 pub(super) async fn show(visit: Visit) -> Answer {
@@ -44,24 +33,15 @@ pub(super) async fn show(visit: Visit) -> Answer {
     let declared = if from.is_empty() { visit.api.declared_schedules().await? } else { Vec::new() };
     let stored = visit.api.stored_schedules(from, ROWS + 1).await?;
     let next_page = stored.get(ROWS).map(|next| with("cron", "from", &next.name));
-    let schedules = declared.iter().chain(stored.iter().take(ROWS)).map(row).collect();
-    render(&Page { frame, from, next_page, schedules })
+    let (queues, all) =
+        (visit.api.all_queues().await?, declared.into_iter().chain(stored.into_iter().take(ROWS)));
+    let with_queue = |schedule: ScheduleStatus| {
+        let queue = QueueRow::among(&queues, &schedule.queue);
+        (schedule, queue)
+    };
+    render(&Page { frame, from, next_page, schedules: all.map(with_queue).collect() })
 }
 
-fn row(schedule: &ScheduleStatus) -> ScheduleRow {
-    let ScheduleStatus { name, class, queue, .. } = schedule;
-    ScheduleRow {
-        name: text::line(name, 120),
-        class: (class != name).then(|| text::line(class, 120)),
-        queue: text::line(queue, 40),
-        queue_link: Scope::whole(&QUEUE, Some(queue)).link(),
-        cron: text::line(&schedule.cron, 120),
-        timezone: text::line(&schedule.timezone, 40),
-        last_tick: schedule.last_tick,
-        next_tick: schedule.next_tick,
-        workers: schedule.processes.len() as u64,
-        stored: schedule
-            .is_stored
-            .then(|| text::line(schedule.args.as_deref().unwrap_or_default(), 120)),
-    }
+fn is_overdue(tick: &SystemTime) -> bool {
+    tick.elapsed().is_ok_and(|late| late > LATE)
 }

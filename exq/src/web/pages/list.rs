@@ -1,32 +1,31 @@
 //! The jobs of a queue, or of the scheduled, retry, resting or dead set.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use askama::Template;
 
+use super::problems::Problems;
 use super::queues::{self, QueueRow};
 use super::row::Row;
 use crate::api::JobSet;
-use crate::web::error_page::{Answer, ErrorPage};
-use crate::web::failures::{FailureGroup, Failures};
+use crate::store::Entry;
+use crate::web::error_page::Answer;
+use crate::web::failures::{Failures, Problem};
 use crate::web::frame::{Frame, Visit, render};
-use crate::web::params::{Params, with};
-use crate::web::scope::{ListKind, Scope};
-use crate::web::search::{Budget, search};
+use crate::web::params::with;
+use crate::web::scope::{ListKind, Position, Scope};
+use crate::web::search::{Budget, Matches, search_with};
 use crate::web::text;
 
 const PAGE_SIZE: usize = 25;
-const MOST_GROUPS: usize = 50;
 pub(super) const SEARCH: Budget = Budget::new(250_000, Duration::from_secs(3));
-/// Smaller than a search's budget, since failures are grouped without being asked for.
-const GROUPING: Budget = Budget::new(25_000, Duration::from_secs(1));
 
 #[derive(Template)]
 #[template(path = "list.html")]
 struct Page {
     frame: Frame,
     scope: Scope,
+    narrowing: String,
     /// On a queue's page.
     queue: Option<QueueRow>,
     position: Position,
@@ -35,87 +34,86 @@ struct Page {
     size: u64,
     matches: u64,
     stopped_at: Option<u64>,
-    groups: Groups,
-}
-
-#[derive(Default)]
-struct Groups {
-    largest: Vec<FailureGroup>,
-    count: u64,
-    stopped_at: Option<u64>,
-}
-
-/// Where in a list a page is.
-#[derive(Clone, Copy)]
-pub(super) struct Position {
-    page: u64,
-    /// The entries that a search skips, because an earlier search has read them.
-    after: u64,
-}
-
-impl Position {
-    pub fn read(query: &Params) -> Answer<Self> {
-        let page = query.parsed("page", "a page number, from 1")?.map_or(1, NonZeroU32::get);
-        let after: u32 = query.parsed("after", "a number of entries")?.unwrap_or(0);
-        Ok(Self { page: page.into(), after: after.into() })
-    }
-
-    pub fn added_to(self, link: String) -> String {
-        let link = if self.after > 0 { with(link, "after", self.after) } else { link };
-        if self.page > 1 { with(link, "page", self.page) } else { link }
-    }
-
-    fn offset(self) -> u64 {
-        (self.page - 1) * PAGE_SIZE as u64
-    }
+    problems: Problems,
+    is_thorough: bool,
 }
 
 pub(super) async fn show(visit: Visit, kind: &'static ListKind) -> Answer {
     let (scope, mut position) = (Scope::read(kind, &visit.query)?, Position::read(&visit.query)?);
     let frame = visit.frame(kind.section, &scope.title()).await?;
-    let (set, size) = (scope.jobs(&visit.api), scope.unfiltered().jobs(&visit.api).count().await?);
-    let (jobs, matches, stopped_at) = loop {
-        let offset = usize::try_from(position.offset()).unwrap_or(usize::MAX);
-        let (jobs, matches, stopped_at) = if scope.is_filtered() {
-            let found =
-                search(&set, offset, PAGE_SIZE, SEARCH.after(position.after as usize)).await?;
-            (found.jobs, found.count as u64, found.stopped_at.map(|at| at as u64))
-        } else {
-            (set.page(offset, PAGE_SIZE).await?, size, None)
+    let (set, size) = (scope.shown(&visit.api), scope.unfiltered().jobs(&visit.api).count().await?);
+    let is_grouped =
+        |position: Position| kind.has_failures && scope.group.is_none() && position.page == 1;
+    let mut failures = Failures::default();
+    // Workers and other operators shorten a list, so a page past its end is no mistake.
+    let found = loop {
+        let is_grouped = is_grouped(position);
+        let note = |entry: &Entry| {
+            if is_grouped {
+                failures.add(entry);
+            }
         };
-        let last = last_page(matches);
-        if position.page <= last {
-            break (jobs, matches, stopped_at);
-        }
-        let asked = std::mem::replace(&mut position.page, last);
-        // A change that has just emptied the last page is no mistake.
-        if frame.notice.is_none() {
-            let why = format!("There is no page {asked}. The list ends on page {last}.");
-            let link = position.added_to(scope.link());
-            return Err(ErrorPage::not_found(why).way_out("Go to the last page", link));
+        let found = read(&set, scope.is_filtered(), position, size, note).await?;
+        match last_page(found.count as u64) {
+            last if position.page > last => position.page = last,
+            _ => break found,
         }
     };
-    let is_grouped = kind.has_failures && !scope.is_filtered() && position.page == 1;
-    let groups = if is_grouped { Groups::of(&set).await? } else { Groups::default() };
-    let rows = jobs.iter().map(Row::new).collect();
+    let is_thorough = visit.query.get("thorough")?.is_some();
+    let problems = if !is_grouped(position) {
+        Problems::default()
+    } else if scope.is_filtered() && found.stopped_at.is_none() && position.after == 0 {
+        Problems::of(failures)
+    } else {
+        Problems::read(&set, size, is_thorough).await?
+    };
     let queue = match &scope.queue {
-        Some(name) => queues::row(&visit.api, name).await?,
+        Some(name) => Some(queues::row(&visit.api, name).await?),
         None => None,
     };
-    render(&Page { frame, scope, queue, position, rows, size, matches, stopped_at, groups })
+    render(&Page {
+        narrowing: scope.narrowing(found.jobs.first()),
+        rows: found.jobs.iter().map(|job| Row::within(job, &scope, position)).collect(),
+        matches: found.count as u64,
+        stopped_at: found.stopped_at.map(|at| at as u64),
+        frame,
+        scope,
+        queue,
+        position,
+        size,
+        problems,
+        is_thorough,
+    })
+}
+
+/// One page. Only a filter has to read the whole set, and then `visit` sees each match.
+async fn read(
+    set: &JobSet,
+    is_filtered: bool,
+    position: Position,
+    size: u64,
+    visit: impl FnMut(&Entry),
+) -> Answer<Matches> {
+    let offset = usize::try_from(offset(position)).unwrap_or(usize::MAX);
+    if is_filtered {
+        return Ok(search_with(
+            set,
+            offset,
+            PAGE_SIZE,
+            SEARCH.after(position.after as usize),
+            visit,
+        )
+        .await?);
+    }
+    Ok(Matches { jobs: set.page(offset, PAGE_SIZE).await?, count: size as usize, stopped_at: None })
+}
+
+fn offset(position: Position) -> u64 {
+    (position.page - 1) * PAGE_SIZE as u64
 }
 
 fn last_page(entries: u64) -> u64 {
     entries.div_ceil(PAGE_SIZE as u64).max(1)
-}
-
-impl Groups {
-    async fn of(set: &JobSet) -> Answer<Self> {
-        let mut found = Failures::of(set, GROUPING).await?;
-        let count = found.groups.len() as u64;
-        found.groups.truncate(MOST_GROUPS);
-        Ok(Self { largest: found.groups, count, stopped_at: found.stopped_at.map(|at| at as u64) })
-    }
 }
 
 impl Page {
@@ -130,20 +128,25 @@ impl Page {
     }
 
     fn range(&self) -> String {
-        let (first, last) =
-            (self.position.offset() + 1, self.position.offset() + self.rows.len() as u64);
-        format!("{}–{} of {}", text::number(first), text::number(last), text::number(self.matches))
+        let before = offset(self.position);
+        let [first, last, all] =
+            [before + 1, before + self.rows.len() as u64, self.matches].map(text::number);
+        format!("{first}–{last} of {all}")
     }
 
     fn search_further(&self) -> Option<String> {
         Some(Position { page: 1, after: self.stopped_at? }.added_to(self.scope.link()))
     }
 
+    fn read_more(&self) -> String {
+        with(self.scope.link(), "thorough", 1)
+    }
+
     fn form_action(&self) -> String {
         self.position.added_to(self.scope.link_to("change"))
     }
 
-    fn group(&self, group: &FailureGroup) -> Scope {
-        Scope { group: Some(group.id), ..self.scope.clone() }
+    fn narrowed_to(&self, problem: &Problem) -> Scope {
+        Scope { group: Some(problem.id), ..self.scope.clone() }
     }
 }

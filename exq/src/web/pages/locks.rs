@@ -4,7 +4,8 @@ use askama::Template;
 
 use crate::api::UniqueLock;
 use crate::web::error_page::Answer;
-use crate::web::frame::{Done, Frame, Visit, render};
+use crate::web::frame::{Frame, Visit, render};
+use crate::web::once::Done;
 use crate::web::params::{Params, with};
 use crate::web::text;
 
@@ -23,10 +24,16 @@ pub(super) async fn show(visit: Visit) -> Answer {
     render(&Page { frame, search, locks: visit.api.locks(search, ROWS).await? })
 }
 
-pub(super) async fn release(visit: Visit, form: Params) -> Answer {
+pub(super) async fn release(visit: Visit, form: Params) -> Answer<Done> {
     form.only(&["release"])?;
-    let count = visit.api.release_lock(form.require("release")?).await?.into();
-    Ok(Done { what: "release", count, missed: 0 }.redirect(with("locks", "q", search(&visit)?)))
+    let (token, back) = (form.require("release")?, with("locks", "q", search(&visit)?));
+    let (was_held, token) = (visit.api.release_lock(token).await?, text::name(token));
+    let sentence = if was_held {
+        format!("Released the lock “{token}”.")
+    } else {
+        format!("The lock “{token}” was no longer held.")
+    };
+    Ok(Done::new("release", was_held.into(), 0, back, sentence))
 }
 
 fn search(visit: &Visit) -> Answer<&str> {

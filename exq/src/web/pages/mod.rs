@@ -2,15 +2,20 @@
 //!
 //! Every path has one segment, which is what lets links be relative.
 
+mod attention;
 mod batches;
 mod busy;
 mod change;
+mod classes;
 mod cron;
 mod job;
 mod list;
 mod locks;
+mod members;
+mod outcome;
 mod overview;
 mod partitions;
+mod problems;
 mod queues;
 mod recovery;
 mod row;
@@ -25,29 +30,39 @@ use axum::routing::get;
 
 use super::Dashboard;
 use super::error_page::ErrorPage;
+use super::once::carry_out;
 use super::scope::{DEAD, QUEUE, RESTING, RETRIES, SCHEDULED};
 
 pub(super) fn routes() -> Router<Arc<Dashboard>> {
+    macro_rules! once {
+        ($change:path) => {
+            |visit, form| carry_out(visit, form, $change)
+        };
+    }
     let pages = [
         ("overview", get(overview::show)),
-        ("queues", get(queues::show).post(queues::switch)),
+        ("queues", get(queues::show).post(once!(queues::switch))),
         ("partitions", get(partitions::list)),
-        ("partition", get(partitions::show).post(partitions::steer)),
-        ("busy", get(busy::show).post(busy::signal)),
-        ("recovery", get(recovery::show).post(recovery::recover)),
-        ("queue", get(|visit| list::show(visit, &QUEUE))),
+        ("partition", get(partitions::show).post(once!(partitions::steer))),
+        ("busy", get(busy::show).post(once!(busy::signal))),
+        ("recovery", get(recovery::show).post(once!(recovery::recover))),
+        ("queue", get(|visit| list::show(visit, &QUEUE)).post(once!(queues::switch))),
         ("scheduled", get(|visit| list::show(visit, &SCHEDULED))),
         ("retries", get(|visit| list::show(visit, &RETRIES))),
         ("resting", get(|visit| list::show(visit, &RESTING))),
         ("dead", get(|visit| list::show(visit, &DEAD))),
         ("batches", get(batches::list)),
-        ("batch", get(batches::show).post(batches::cancel)),
+        ("batch", get(batches::show).post(once!(batches::cancel))),
+        ("members", get(members::show)),
+        ("classes", get(classes::list)),
+        ("class", get(classes::show)),
+        ("outcome", get(outcome::show)),
         ("cron", get(cron::show)),
-        ("locks", get(locks::show).post(locks::release)),
+        ("locks", get(locks::show).post(once!(locks::release))),
         ("job", get(job::show)),
-        ("timeline", get(timeline::show).post(timeline::steer)),
+        ("timeline", get(timeline::show).post(once!(timeline::steer))),
         ("payload", get(job::payload)),
-        ("change", get(change::confirm).post(change::apply)),
+        ("change", get(change::confirm).post(once!(change::apply))),
     ];
     let root = Router::new().route("/", get(overview::show));
     let router = pages.into_iter().fold(root, |router, (name, page)| {

@@ -6,7 +6,8 @@ use super::queues::{self, QueueRow};
 use crate::Limit;
 use crate::api::{PartitionOrder, PartitionStatus, SequenceStatus, Wait};
 use crate::web::error_page::{Answer, ErrorPage};
-use crate::web::frame::{Done, Frame, Visit, render};
+use crate::web::frame::{Frame, Visit, render};
+use crate::web::once::Done;
 use crate::web::params::{Params, misfit, with};
 use crate::web::scope::{QUEUE, Scope, partition_link, partitions_link};
 use crate::web::text;
@@ -25,7 +26,7 @@ const ORDERS: [(PartitionOrder, &str, &str); 3] = [
 struct List<'a> {
     frame: Frame,
     name: &'a str,
-    queue: Option<QueueRow>,
+    queue: QueueRow,
     /// Each order's label and link, and whether it is the one shown.
     orders: Vec<(&'static str, String, bool)>,
     partitions: Vec<PartitionStatus>,
@@ -36,7 +37,7 @@ struct List<'a> {
 struct One<'a> {
     frame: Frame,
     name: &'a str,
-    queue: Option<QueueRow>,
+    queue: QueueRow,
     jobs: Scope,
     partition: PartitionStatus,
     sequences: Vec<SequenceStatus>,
@@ -64,7 +65,7 @@ pub(super) async fn show(visit: Visit) -> Answer {
     let handle = visit.api.partition(name, own);
     let partition = handle.status().await?;
     render(&One {
-        frame: visit.frame("queues", partition_name(own)).await?,
+        frame: visit.frame("queues", &text::name(partition_name(own))).await?,
         name,
         queue: queues::row(&visit.api, name).await?,
         jobs: Scope { partition: Some(own.to_owned()), ..Scope::whole(&QUEUE, Some(name)) },
@@ -75,13 +76,17 @@ pub(super) async fn show(visit: Visit) -> Answer {
     })
 }
 
-pub(super) async fn steer(visit: Visit, form: Params) -> Answer {
+pub(super) async fn steer(visit: Visit, form: Params) -> Answer<Done> {
     form.only(&["action", "limits"])?;
     let (name, own) = (visit.query.require("name")?, visit.query.require("partition")?);
     let (partition, back) = (visit.api.partition(name, own), partition_link(name, own));
-    let (what, changed) = match form.require("action")? {
-        "pause" => ("pause-partition", partition.pause().await?),
-        "resume" => ("resume-partition", partition.resume().await?),
+    let (what, changed, words) = match form.require("action")? {
+        "pause" => (
+            "pause-partition",
+            partition.pause().await?,
+            "is paused. Jobs that are running will finish.",
+        ),
+        "resume" => ("resume-partition", partition.resume().await?, "is no longer paused."),
         "limit" => {
             let typed = form.require("limits")?;
             let limits = if typed.trim().is_empty() { Ok(Vec::new()) } else { parse_limits(typed) };
@@ -89,11 +94,22 @@ pub(super) async fn steer(visit: Visit, form: Params) -> Answer {
                 let why = format!("The limits were not changed: {why}.");
                 ErrorPage::bad_request(why).way_out("Back to the partition", back.clone())
             };
-            ("limit", partition.set_limits(limits.map_err(refuse)?).await?)
+            ("limit", partition.set_limits(limits.map_err(refuse)?).await?, "has its limits saved.")
         }
         other => return Err(misfit("action", other, "pause, resume or limit")),
     };
-    Ok(Done { what, count: changed.into(), missed: 0 }.redirect(back))
+    // The peers see only the jobs that have no partition.
+    let is_shared = what == "pause-partition"
+        && own.is_empty()
+        && queues::row(&visit.api, name).await?.queue.peer_workers > 0;
+    let warning =
+        is_shared.then(|| "Sidekiq and Exq ignore a pause, and still take these jobs.".into());
+    let sentence = format!(
+        "The partition “{}” of “{}” {words}",
+        text::name(partition_name(own)),
+        text::name(name)
+    );
+    Ok(Done::new(what, changed.into(), 0, back, sentence).but(warning))
 }
 
 /// The style sheet's colour for a partition's state.

@@ -1,17 +1,17 @@
 //! Every queue, with its backlog, its workers and what holds it back.
 
-use std::time::Duration;
-
 use askama::Template;
 
+use crate::Api;
 use crate::api::Queue;
 use crate::config::check_queue_name;
 use crate::web::error_page::{Answer, ErrorPage};
-use crate::web::frame::{Done, Frame, Visit, render};
+use crate::web::frame::{Frame, Visit, render};
+use crate::web::once::Done;
 use crate::web::params::Params;
-use crate::web::scope::{QUEUE, Scope, partitions_link};
+use crate::web::scope::{Position, QUEUE, Scope, partitions_link};
 use crate::web::text;
-use crate::{Api, Limit};
+use crate::words::why_unpaused;
 
 #[derive(Template)]
 #[template(path = "queues.html")]
@@ -21,58 +21,113 @@ struct Page {
 }
 
 pub(super) struct QueueRow {
+    pub queue: Queue,
+    /// Its name, as it is shown.
     pub name: String,
     pub scope: Scope,
-    pub size: u64,
-    pub partitions: u64,
-    /// The link to its partitions.
     pub partitions_link: String,
-    pub latency: Duration,
-    /// The processes that fetch from it.
-    pub workers: u64,
-    pub paused: bool,
-    pub limits: Vec<Limit>,
-    /// Its exact name, unless no exq worker could serve such a queue.
-    pub switchable: Option<String>,
+    /// False if no exq worker could serve a queue of that name.
+    pub can_pause: bool,
+    pub why_unpaused: Option<String>,
+}
+
+impl QueueRow {
+    pub fn new(queue: Queue) -> Self {
+        Self {
+            name: text::name(&queue.name),
+            scope: Scope::whole(&QUEUE, Some(&queue.name)),
+            partitions_link: partitions_link(&queue.name),
+            can_pause: check_queue_name(&queue.name).is_ok(),
+            why_unpaused: why_unpaused(&queue),
+            queue,
+        }
+    }
+
+    /// The row of one of these queues. A queue that is not listed is empty, and has no worker.
+    pub fn among(queues: &[Queue], name: &str) -> Self {
+        let unlisted = || {
+            let (size, partitions, latency, workers, peer_workers, paused, limits) =
+                Default::default();
+            Queue {
+                name: name.to_owned(),
+                size,
+                partitions,
+                latency,
+                workers,
+                peer_workers,
+                paused,
+                limits,
+            }
+        };
+        Self::new(queues.iter().find(|queue| queue.name == name).cloned().unwrap_or_else(unlisted))
+    }
+
+    /// Whether it is listed only because it once had a job.
+    pub fn is_unused(&self) -> bool {
+        let Queue { size, workers, paused, limits, .. } = &self.queue;
+        *size == 0 && *workers == 0 && !paused && limits.is_empty()
+    }
+}
+
+pub(super) async fn row(api: &Api, name: &str) -> Answer<QueueRow> {
+    Ok(QueueRow::among(&api.all_queues().await?, name))
 }
 
 pub(super) async fn show(visit: Visit) -> Answer {
     let frame = visit.frame("queues", "Queues").await?;
-    let queues = rows(&visit.api).await?;
-    render(&Page { frame, queues })
+    render(&Page {
+        frame,
+        queues: visit.api.all_queues().await?.into_iter().map(QueueRow::new).collect(),
+    })
 }
 
-pub(super) async fn switch(visit: Visit, form: Params) -> Answer {
-    form.only(&["pause", "resume"])?;
-    let (what, changed) = match (form.get("pause")?, form.get("resume")?) {
-        (Some(queue), None) => ("pause", visit.api.pause(queue).await?),
-        (None, Some(queue)) => ("resume", visit.api.resume(queue).await?),
+/// From the list of queues, or from a queue's own page.
+pub(super) async fn switch(Visit { api, query, .. }: Visit, form: Params) -> Answer<Done> {
+    form.only(&["pause", "resume", "forget"])?;
+    let back = match query.get("name")? {
+        Some(_) => Position::read(&query)?.added_to(Scope::read(&QUEUE, &query)?.link()),
+        None => "queues".into(),
+    };
+    let done = |what, queue, has_changed: bool, words| {
+        Done::new(
+            what,
+            has_changed.into(),
+            0,
+            back,
+            format!("The queue “{}” {words}", text::name(queue)),
+        )
+    };
+    Ok(match (form.get("pause")?, form.get("resume")?, form.get("forget")?) {
+        (Some(queue), None, None) => {
+            let has_changed = api.pause(queue).await?;
+            match row(&api, queue).await?.why_unpaused {
+                None => done(
+                    "pause",
+                    queue,
+                    has_changed,
+                    "is paused. Jobs that are running will finish.",
+                ),
+                Some(why) => done("pause", queue, has_changed, "is paused for exq's workers only.")
+                    .but(Some(why + ".")),
+            }
+        }
+        (None, Some(queue), None) => {
+            done("resume", queue, api.resume(queue).await?, "is no longer paused.")
+        }
+        (None, None, Some(queue)) => {
+            api.forget_queue(queue).await?;
+            let is_gone = api.all_queues().await?.iter().all(|it| it.name != queue);
+            done(
+                "forget",
+                queue,
+                is_gone,
+                if is_gone { "is no longer listed." } else { "is in use, so it stays listed." },
+            )
+        }
         _ => {
             return Err(ErrorPage::bad_request(
-                "The form must name a queue to “pause” or “resume”.",
+                "The form must name a queue to “pause”, “resume” or “forget”.",
             ));
         }
-    };
-    Ok(Done { what, count: changed.into(), missed: 0 }.redirect("queues".into()))
-}
-
-pub(super) async fn rows(api: &Api) -> Answer<Vec<QueueRow>> {
-    let row = |Queue { name, size, partitions, latency, workers, paused, limits }| QueueRow {
-        scope: Scope::whole(&QUEUE, Some(&name)),
-        partitions_link: partitions_link(&name),
-        partitions,
-        name: text::line(&name, 120),
-        switchable: check_queue_name(&name).is_ok().then_some(name),
-        size,
-        latency,
-        workers,
-        paused,
-        limits,
-    };
-    Ok(api.queues().await?.into_iter().map(row).collect())
-}
-
-/// `None` if the queue is not listed.
-pub(super) async fn row(api: &Api, name: &str) -> Answer<Option<QueueRow>> {
-    Ok(rows(api).await?.into_iter().find(|row| row.scope.queue.as_deref() == Some(name)))
+    })
 }

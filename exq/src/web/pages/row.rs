@@ -2,12 +2,13 @@
 
 use std::time::SystemTime;
 
-use crate::Priority;
-use crate::api::StoredJob;
+use crate::api::{Location, StoredJob};
 use crate::web::bookmark::Bookmark;
-use crate::web::scope::{job_link, partition_link, queue_link};
+use crate::web::scope::{Position, Scope, job_link, partition_link, queue_link};
 use crate::web::text;
+use crate::wire::{Payload, abridged};
 use crate::words::partition_name;
+use crate::{Priority, shown};
 
 const WIDTH: usize = 160;
 
@@ -17,6 +18,8 @@ pub(super) struct Row {
     pub readable: bool,
     pub class: String,
     pub args: String,
+    /// What a question or a notice calls it.
+    pub name: String,
     /// Its name, and its link.
     pub queue: Option<(String, String)>,
     /// The same for its partition, if it has one or is in a sequence.
@@ -35,37 +38,46 @@ impl Row {
         // No real queue has a longer name, and such a name would make a huge link.
         let queue = job.queue().filter(|name| name.len() <= 2048);
         let partition = job.partition().or(job.sequence().map(|_| ""));
+        let (class, args) = call(job);
+        let jid = job.jid().map(|jid| format!(", jid {}", text::name(jid))).unwrap_or_default();
         Self {
-            link: job_link("job", job),
+            link: job_link("job", job, None),
             bookmark: Bookmark::of(job).to_string(),
             readable: job.unreadable().is_none(),
-            class: text::line(job.class().unwrap_or("Unreadable entry"), WIDTH),
-            args: text::line(&arguments(job), WIDTH),
-            queue: queue.map(|name| (text::line(name, 60), queue_link(name))),
+            name: format!("{}({}){jid}", text::line(&class, 80), text::line(&args, 80)),
+            class: text::line(&class, WIDTH),
+            args: text::line(&args, WIDTH),
+            queue: queue.map(|name| (text::name(name), queue_link(name))),
             partition: queue.zip(partition).map(|(queue, name)| {
-                (text::line(partition_name(name), 60), partition_link(queue, name))
+                (text::name(partition_name(name)), partition_link(queue, name))
             }),
             priority: Some(job.priority()).filter(|it| *it != Priority::Normal),
             holds_sequence: job.holds_sequence(),
             error: error.map(|error| text::line(error, WIDTH)),
             why_waiting: text::why_waiting(job),
             failures: job.failures(),
-            time: job.time().or(job.enqueued_at()),
+            time: match job.location() {
+                Location::Queue(_) | Location::AwaitingRecovery { .. } => job.enqueued_at(),
+                _ => job.time(),
+            },
         }
+    }
+
+    /// A row whose job's page leads back to this place in a list.
+    pub fn within(job: &StoredJob, scope: &Scope, position: Position) -> Self {
+        let link = job_link("job", job, Some(scope)).map(|link| position.added_to(link));
+        Self { link, ..Self::new(job) }
     }
 }
 
-fn arguments(job: &StoredJob) -> String {
-    match job.args() {
-        None => String::from_utf8_lossy(job.raw().get(..4 * WIDTH).unwrap_or(job.raw())).into(),
-        // Not worth parsing, for the little that is shown.
-        Some(args) if args.len() > 64 * 1024 => text::line(args, WIDTH),
-        Some(_) => {
-            let shown = job.arguments().into_iter().map(|argument| match argument.name {
-                Some(name) => format!("{name}: {}", argument.json),
-                None => argument.json.to_owned(),
-            });
-            shown.collect::<Vec<_>>().join(", ")
+/// The class and the arguments.
+fn call(job: &StoredJob) -> (String, String) {
+    let entry = abridged(&job.entry.payload);
+    match Payload::parse(&entry).ok().filter(|_| job.unreadable().is_none()) {
+        Some(job) => (shown::class(&job), shown::in_a_line(&shown::arguments(&job))),
+        None => {
+            let start = job.raw().get(..4 * WIDTH).unwrap_or(job.raw());
+            ("Unreadable entry".into(), String::from_utf8_lossy(start).into())
         }
     }
 }

@@ -1,10 +1,13 @@
 //! A job's record: its steps, what it waits for, and what an operator can do about that.
 
 use askama::Template;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 
 use crate::api::{Api, Step, StepKind, StepState, Timeline};
 use crate::web::error_page::{Answer, ErrorPage};
-use crate::web::frame::{Done, Frame, Visit, render};
+use crate::web::frame::{Frame, Visit, render};
+use crate::web::once::Done;
 use crate::web::params::{Params, with};
 use crate::web::scope::queue_link;
 use crate::web::text;
@@ -19,8 +22,9 @@ const LONGEST_VALUE: usize = 1000;
 
 #[derive(Template)]
 #[template(path = "timeline.html")]
-struct Page {
+struct Page<'a> {
     frame: Frame,
+    name: &'a str,
     steps: Option<Steps>,
 }
 
@@ -31,6 +35,7 @@ pub(super) struct Steps {
     name: String,
     timeline: Timeline,
     read_only: bool,
+    token: String,
 }
 
 impl Steps {
@@ -41,6 +46,7 @@ impl Steps {
                 name: name.to_owned(),
                 timeline: timeline?,
                 read_only: frame.read_only,
+                token: frame.token.clone(),
             })),
         }
     }
@@ -93,33 +99,43 @@ pub(super) async fn show(visit: Visit) -> Answer {
     let (name, frame) =
         (visit.query.require("id")?.trim(), visit.frame("resting", "Timeline").await?);
     let steps = Steps::read(&visit.api, name, &frame).await?;
-    // An event may have let the job end, which is no mistake.
-    if steps.is_none() && frame.notice.is_none() {
-        return Err(unknown(name));
-    }
-    render(&Page { frame, steps })
+    // An event may have let the job end, which is no mistake. A reload then finds no notice either.
+    let status = if steps.is_none() && frame.notice.is_none() {
+        StatusCode::NOT_FOUND
+    } else {
+        StatusCode::OK
+    };
+    Ok((status, render(&Page { frame, name, steps })?).into_response())
 }
 
-pub(super) async fn steer(visit: Visit, form: Params) -> Answer {
+pub(super) async fn steer(visit: Visit, form: Params) -> Answer<Done> {
     form.only(&["cancel", "event", "value"])?;
     let name = visit.query.require("id")?.trim();
     let (record, back) = (visit.api.record(name), link(name));
     let refuse = |why: String| {
         ErrorPage::bad_request(text::line(&why, 400)).way_out("Back to the job", back.clone())
     };
+    let job = text::name(name);
     let done = match (form.get("cancel")?, form.get("event")?) {
-        (Some(_), None) => record.cancel().await.map(|is_new| ("cancel-job", is_new.into())),
+        (Some(_), None) => record.cancel().await.map(|is_new| match is_new {
+            true => ("cancel-job", 1, format!("The job {job} is cancelled, with any children.")),
+            false => {
+                ("cancel-job", 0, format!("The job {job} had already ended, or been cancelled."))
+            }
+        }),
         (None, Some(event)) => {
             let value = parse_event(form.require("value")?);
             let value = value.map_err(|why| refuse(format!("Nothing was sent: {why}.")))?;
-            record.send(event, value).await.map(|()| ("send", 1))
+            record.send(event, value).await.map(|()| {
+                ("send", 1, format!("Sent the event “{}” to the job {job}.", text::name(event)))
+            })
         }
         _ => {
             return Err(refuse("The form must either “cancel” the job or name an “event”.".into()));
         }
     };
     match done {
-        Ok((what, count)) => Ok(Done { what, count, missed: 0 }.redirect(back)),
+        Ok((what, count, sentence)) => Ok(Done::new(what, count, 0, back, sentence)),
         Err(Error::UnknownJob { .. }) => Err(unknown(name)),
         Err(error @ (Error::EventRefused { .. } | Error::InvalidInput { .. })) => {
             Err(refuse(format!("Nothing was sent: {error}.")))

@@ -41,6 +41,7 @@ pub(super) async fn run(node: &Node, sightings: &watch::Sender<Sighting>) {
             }
         };
         round_trip = started.elapsed();
+        node.executor.recorder.confirm();
         node.handle.vitals().note_redis_answered();
         node.joined.cancel();
         if !has_work {
@@ -58,6 +59,16 @@ pub(super) async fn run(node: &Node, sightings: &watch::Sender<Sighting>) {
 
         sleep(SHORTEST_GAP.min(interval)).await;
         _ = timeout(interval.saturating_sub(started.elapsed()), node.beat_now.notified()).await;
+    }
+}
+
+/// Beats until the store has the figures of the last runs, or fails.
+pub(super) async fn report_last_runs(node: &Node) {
+    let (recorder, mut busy) = (&node.executor.recorder, BusyList::default());
+    while !recorder.is_empty() {
+        let record = record::describe(node, &mut busy, Duration::ZERO);
+        let Ok(Some(_)) = node.store.beat(&node.owner, &record).await else { return };
+        recorder.confirm();
     }
 }
 

@@ -22,6 +22,8 @@ use crate::{Error, Result};
 /// How long a node that is leaving waits for Redis to fence it, and then to take its jobs back.
 const FENCE_PATIENCE: Duration = Duration::from_secs(2);
 const SETTLE_PATIENCE: Duration = Duration::from_secs(10);
+/// Figures matter less than a prompt stop.
+const FIGURES_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Keeps the node a member for as long as this is polled.
 pub(super) async fn belong(node: &Node) {
@@ -40,6 +42,7 @@ pub(super) async fn leave(node: &Node) -> Result<()> {
         let (address, cause) = (node.settings.url.to_string(), "no answer at shutdown".to_owned());
         Error::Unconfirmed { address, cause }
     };
+    _ = timeout(FIGURES_PATIENCE, heartbeat::report_last_runs(node)).await;
     let left = async {
         let fence = || node.store.fence(&node.owner.id, Fence::Leaving);
         // Without a second try, one broken connection would turn this stop into a crash.

@@ -35,6 +35,7 @@ pub(super) fn describe(node: &Node, busy: &mut BusyList, round_trip: Duration) -
         rss_kib: resident_kib().unwrap_or(0),
         round_trip,
         work: busy.update(node),
+        figures: node.executor.recorder.harvest(),
     }
 }
 

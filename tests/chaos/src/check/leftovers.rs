@@ -22,6 +22,7 @@ const EXPIRING: &[&str] = &[
     "xq:job:",
     "xq:outbox:",
     "xq:promoter",
+    "xq:figures:",
     "xq:receipt:",
     "xq:starts:",
     "xq:turns:",

@@ -22,8 +22,8 @@ use tokio::sync::Notify;
 
 use crate::clock::Clock;
 use crate::config::Settings;
-use crate::store::PAGE_BYTES;
 use crate::store::batches::memory::BatchBook;
+use crate::store::figures::memory::FigureBook;
 use crate::store::handover::memory::Handovers;
 use crate::store::lanes::memory::OpenLane;
 use crate::store::limits::memory::Limits;
@@ -36,6 +36,7 @@ use crate::store::retention::{Evicted, Retention};
 use crate::store::schedules::memory::ScheduleBook;
 use crate::store::timed::Claim;
 use crate::store::unique::memory::Holders;
+use crate::store::{PAGE_BYTES, Slot};
 use crate::wire::Timestamp;
 
 #[derive(Clone)]
@@ -65,6 +66,8 @@ pub(crate) struct State {
     pub locks: Holders,
     pub handovers: Handovers,
     pub counters: Counters,
+    pub figures: FigureBook,
+    pub changes: Expiring<String, String>,
     pub batches: BatchBook,
     pub limits: Limits,
     /// Each cron schedule's cursor.
@@ -73,6 +76,8 @@ pub(crate) struct State {
 
     pub lanes: BTreeMap<String, OpenLane>,
     pub orphans: BTreeMap<String, OrphanedLane>,
+    /// By lane: the runs that were told to stop.
+    pub cancels: BTreeMap<String, BTreeMap<Slot, String>>,
     /// The settled lanes of dead owners.
     pub tombstones: Expiring<String, ()>,
 
@@ -127,6 +132,8 @@ impl State {
         self.records.purge(self.now);
         self.batches.purge(self.now);
         self.counters.purge(self.now);
+        self.figures.purge(self.now);
+        self.changes.purge(self.now);
         self.limits.purge(self.now);
         self.cursors.purge(self.now);
         self.tombstones.purge(self.now);

@@ -89,6 +89,14 @@ function keys.counters(name, day, second)
   return key, key .. ':' .. day, key .. '_rt:' .. second
 end
 
+-- The runs that were told to stop, and what a click on the dashboard has done.
+function keys.cancels(lane) return prefix .. 'xq:cancels:' .. lane end
+function keys.change(id) return prefix .. 'xq:change:' .. id end
+
+-- The runs of each class in the `minute` or `hour` that began at a time, and the same as Sidekiq keeps them.
+function keys.figures(grain, start) return prefix .. 'xq:figures:' .. grain .. ':' .. string.format('%d', start) end
+function keys.sidekiq_metrics(period) return prefix .. 'j|' .. period end
+
 -- A process's running jobs. Exq and Sidekiq 6 read the first key, later Sidekiqs the second.
 function keys.busy(process) return prefix .. process .. ':workers', prefix .. process .. ':work' end
 

@@ -1,7 +1,8 @@
 //! The name of every key that Rust spells. `keys.lib.lua` has those that scripts spell, and
 //! `docs/redis-keys.md` describes them all.
 
-use crate::store::Period;
+use crate::store::{Grain, Period};
+use crate::wire::Timestamp;
 
 /// Key names under one namespace.
 #[derive(Clone, Debug)]
@@ -85,6 +86,19 @@ impl Keys {
 
     pub fn lane(&self, lane: &str) -> String {
         self.named("xq:lane:", lane)
+    }
+
+    pub fn cancels(&self, lane: &str) -> String {
+        self.named("xq:cancels:", lane)
+    }
+
+    #[cfg(any(feature = "web", test))]
+    pub fn change(&self, id: &str) -> String {
+        self.named("xq:change:", id)
+    }
+
+    pub fn figures(&self, grain: Grain, start: Timestamp) -> String {
+        self.named("xq:figures:", &format!("{}:{:.0}", grain.name(), start.as_secs()))
     }
 
     /// The counters of processed and of failed runs.

@@ -1,5 +1,6 @@
 //! The store on Redis: one Lua script a transition. Only the store names the `redis` crate.
 
+mod abridge;
 mod batcher;
 mod connection;
 mod keys;
@@ -10,6 +11,7 @@ mod server;
 
 use std::sync::Arc;
 
+pub(crate) use abridge::{ABRIDGE, MaybeAbridged};
 use batcher::Batcher;
 #[cfg(feature = "cli")]
 pub(crate) use connection::Verification;

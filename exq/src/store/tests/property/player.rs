@@ -162,6 +162,7 @@ impl Player {
                 let advance = Advance {
                     schedule: "s".into(),
                     seen: seen.clone(),
+                    cursor_without_job: cursor.clone(),
                     cursor,
                     kept_for,
                     job: None,
