@@ -1,7 +1,7 @@
 -- Reads the size of each queue and samples its plain jobs, until the samples fill half a page.
 --
 -- ARGV: any number of: queue, the side of its front ('left' or 'right')
--- Reply: for the queues that fit, {size, partitions with routed jobs, the abridged jobs at positions 0, 1, 4, 16 and so on}
+-- Reply: for the queues that fit, {size, partitions with routed jobs, the abridged jobs at positions 0, 1, 4, 16, ...}
 
 local rows, bytes = {}, 0
 while has_args() and bytes < PAGE_BYTES / 2 do
