@@ -20,9 +20,17 @@ mod cron {}
 #[doc = include_str!("../../docs/exq.md")]
 mod from_exq {}
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "postgres"))]
 #[doc = include_str!("../../README.md")]
 mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+mod tutorial {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/recipes.md")]
+mod recipes {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/jobs.md")]
