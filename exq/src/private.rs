@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use futures_util::FutureExt as _;
+use futures_util::future::BoxFuture;
 pub use inventory;
 use tokio::runtime::Builder;
 
@@ -28,7 +29,12 @@ use crate::{App, BoxError, Config, Job, JobContext};
 pub fn job_future<T: JobOutput + 'static>(
     run: impl Future<Output = T> + Send + 'static,
 ) -> JobFuture {
-    // Awaiting `run` in an `async` block would store it twice.
+    with_outcome(Box::pin(run))
+}
+
+/// Is compiled once for each type of output. Adapting each job's own future would save a box, and
+/// nearly double the code that a job generates.
+fn with_outcome<T: JobOutput + 'static>(run: BoxFuture<'static, T>) -> JobFuture {
     Box::pin(run.map(T::into_outcome))
 }
 

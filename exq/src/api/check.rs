@@ -243,9 +243,9 @@ impl Findings {
 
     fn decode(&self, job: &Payload<'_>) -> Result<(), Cause> {
         let call = job.call();
-        let fits = self.registry.find(&call.class).ok_or(Cause::UnknownClass)?.fits;
+        let registration = self.registry.find(&call.class).ok_or(Cause::UnknownClass)?;
         // `Deserialize` is the application's code.
-        match catch_unwind(|| fits(&call.args)) {
+        match catch_unwind(|| registration.fits(&call.args)) {
             Ok(decoded) => decoded.map_err(Cause::Arguments),
             Err(panic) => Err(Cause::Panic(panic_message(&*panic).to_owned())),
         }

@@ -123,7 +123,7 @@ fn prepare(client: &Client, class: &str, args: &RawValue) -> Result<crate::Enque
         return Ok(client.enqueue_raw(class, args));
     };
     terminal::hush_panics();
-    let problem = match catch_unwind(AssertUnwindSafe(|| (job.enqueue)(client, args.get()))) {
+    let problem = match catch_unwind(AssertUnwindSafe(|| job.enqueue(client, args.get()))) {
         Ok(Ok(job)) => return Ok(job),
         Ok(Err(error)) => error.to_string(),
         Err(panic) => format!("decoding them panicked: {}", panic_message(&*panic)),

@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 use tokio::runtime;
 
 use super::{Client, Enqueue};
+use crate::job::Typed;
 use crate::{Config, Error, Job, Result};
 
 static PROCESS: OnceLock<Client> = OnceLock::new();
@@ -92,7 +93,7 @@ pub(crate) fn set_test_client(runtime: runtime::Id, client: Option<Client>) {
 
 /// What a job's generated `enqueue` calls.
 pub fn enqueue_job<J: Job>(job: J) -> Enqueue {
-    Client::current_or_none().into_enqueue(&job)
+    Client::current_or_none().into_enqueue(&Typed::of(&job))
 }
 
 /// Whether the caller is a running job, or its middleware.

@@ -45,6 +45,7 @@ pub(crate) use template::Template;
 
 use crate::clock::Clock;
 use crate::config::Settings;
+use crate::job::Typed;
 use crate::store::{self, Store};
 use crate::{Config, Error, Job, Result};
 
@@ -127,7 +128,7 @@ impl Client {
 
     /// Prepares to enqueue a job. Await the result to store it.
     pub fn enqueue<J: Job>(&self, job: J) -> Enqueue {
-        self.clone().into_enqueue(&job)
+        self.clone().into_enqueue(&Typed::of(&job))
     }
 
     /// Prepares to enqueue a job that has no type here, such as one written in Ruby or Elixir.
@@ -155,7 +156,7 @@ impl Client {
         backend.store.withdraw(token).await
     }
 
-    fn into_enqueue<J: Job>(self, job: &J) -> Enqueue {
+    pub(crate) fn into_enqueue(self, job: &Typed<'_>) -> Enqueue {
         let request = self.backend().and_then(|to| Request::typed(job, to.settings.max_job_size));
         Enqueue::new(self, request)
     }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::config::{Settings, check_queue_name};
-use crate::job::{Routing, Spec, encode_args, encode_raw_args, unique_token};
+use crate::job::{Routing, Spec, Typed, encode_raw_args, unique_token};
 use crate::store::{Due, IfHeld, Lock, NewJob};
 use crate::wire::{
     ActiveJob, DEFAULT_QUEUE, Draft, OnDead, Timestamp, Uniqueness, new_jid, without_elixir_prefix,
 };
-use crate::{Error, Job, Result, UniqueUntil};
+use crate::{Error, Result, UniqueUntil};
 
 /// A job's encoded arguments, and the options of one call. An option that is unset falls back to
 /// the job's own.
@@ -53,9 +53,9 @@ pub(super) fn invalid(class: &str, problem: impl Display) -> Error {
 }
 
 impl Request {
-    pub fn typed<J: Job>(job: &J, max_size: usize) -> Result<Self> {
-        let args = encode_args(job, max_size).map_err(|e| invalid(J::NAME, e))?;
-        Ok(Self::new(Some(J::SPEC), J::NAME.into(), args))
+    pub fn typed(job: &Typed<'_>, max_size: usize) -> Result<Self> {
+        let args = job.encode(max_size).map_err(|e| invalid(job.spec.name, e))?;
+        Ok(Self::new(Some(job.spec), job.spec.name.into(), args))
     }
 
     pub fn raw(class: &str, args: &impl Serialize, max_size: usize) -> Result<Self> {

@@ -55,15 +55,17 @@ impl<'a> Submission<'a> {
         let Backend { settings, clock, hooks, .. } = self.backend;
         self.backend.check_mode()?;
         let hooks = Arc::clone(&hooks.read());
-        let jobs = requests.into_iter().map(|mut request| {
+        let requests = requests.into_iter();
+        let mut jobs = Vec::with_capacity(requests.size_hint().0);
+        for mut request in requests {
             request.pass_through(&hooks)?;
             self.watch.add(&mut Outgoing(&mut request));
             // Each job has a time of its own. `schedule` is a set, and would keep only one of two
             // jobs with the same jid, arguments and time.
             self.latest = clock.now().max(self.latest.plus(Duration::from_micros(1)));
-            request.into_job(settings, self.latest)
-        });
-        jobs.collect()
+            jobs.push(request.into_job(settings, self.latest)?);
+        }
+        Ok(jobs)
     }
 
     /// Hands the jobs to `step`, which answers for each that it stores, in order.

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{Client, Described, Enqueue, Request};
 use crate::config::Settings;
-use crate::job::Spec;
+use crate::job::{Spec, Typed};
 use crate::wire::{TICK_FIELD, Timestamp};
 use crate::{Job, Result};
 
@@ -17,7 +17,7 @@ pub(crate) struct Template(Request);
 impl Template {
     /// There are no settings yet, so the size is left to [`check`](Self::check).
     pub fn new<J: Job>(job: &J) -> Result<Self> {
-        Request::typed(job, usize::MAX).map(Self)
+        Request::typed(&Typed::of(job), usize::MAX).map(Self)
     }
 
     pub fn raw(class: &str, args: &impl Serialize) -> Result<Self> {

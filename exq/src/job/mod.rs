@@ -12,7 +12,7 @@ mod value;
 use std::time::Duration;
 
 pub use self::args::{ArgsError, ArgsReader, ArgsWriter, argument};
-pub(crate) use self::args::{decode_args, encode_args, encode_raw_args};
+pub(crate) use self::args::{Fits, Typed, decode_args, encode_args, encode_raw_args, fits};
 pub(crate) use self::backoff::default_backoff;
 pub use self::outcome::{Failure, JobOutput, JobResult, Kept, Outcome};
 pub(crate) use self::routing::{Routing, check_partition_name};

@@ -268,7 +268,7 @@ impl Executor {
         let _alarm = timeout.map(|limit| self.warn_if_overdue(limit, context.clone()));
         let call = async {
             let registration = registration.ok_or_else(|| unknown_class(context.class()))?;
-            let job = drive((registration.start)(args, context)?, context.activity());
+            let job = drive(registration.start(args, context)?, context.activity());
             match timeout {
                 Some(limit) => Box::pin(within(limit, job)).await,
                 None => job.await,

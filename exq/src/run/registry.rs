@@ -8,8 +8,10 @@ use std::sync::LazyLock;
 
 use super::JobContext;
 use super::failure::Quoting;
-use crate::job::{ArgsError, Failure, Spec, decode_args};
+use crate::job::{ArgsError, ArgsReader, Failure, Fits, Spec, fits};
 use crate::wire::canonical_class;
+#[cfg(feature = "cli")]
+use crate::{Client, Enqueue, job::Typed};
 use crate::{Error, Job, Outcome, Result};
 
 /// One run of a job's function.
@@ -44,13 +46,10 @@ impl StateNeed {
 pub struct Registration {
     pub(crate) spec: &'static Spec,
     state: &'static [StateNeed],
-    /// Decodes the arguments, and calls the function.
-    pub(super) start: fn(&str, &JobContext) -> Result<JobFuture, Failure>,
-    /// Only decodes the arguments.
-    pub(crate) fits: fn(&str) -> Result<(), ArgsError>,
-    /// Decodes the arguments, and prepares to enqueue the job.
+    start: fn(&mut ArgsReader<'_>, &JobContext) -> Result<JobFuture, Failure>,
+    fits: Fits,
     #[cfg(feature = "cli")]
-    pub(crate) enqueue: fn(&crate::Client, &str) -> Result<crate::Enqueue, ArgsError>,
+    enqueue: fn(&mut ArgsReader<'_>, Client) -> Result<Enqueue, ArgsError>,
 }
 
 inventory::collect!(Registration);
@@ -61,18 +60,48 @@ impl Registration {
         Self {
             spec: J::SPEC,
             state: J::STATE,
-            start: |args, context| {
-                decode_args::<J>(args).map_err(|error| misfit(J::NAME, &error))?.perform(context)
-            },
-            fits: |args| decode_args::<J>(args).map(drop),
+            start: start::<J>,
+            fits: fits::<J>,
             #[cfg(feature = "cli")]
-            enqueue: |client, args| decode_args::<J>(args).map(|job| client.enqueue(job)),
+            enqueue: enqueue::<J>,
         }
+    }
+
+    /// Decodes the arguments, and calls the function.
+    pub(super) fn start(&self, args: &str, context: &JobContext) -> Result<JobFuture, Failure> {
+        let args = ArgsReader::open(self.spec, args);
+        (self.start)(&mut args.map_err(|error| misfit(self.spec.name, &error))?, context)
+    }
+
+    /// Only decodes the arguments.
+    pub(crate) fn fits(&self, args: &str) -> Result<(), ArgsError> {
+        (self.fits)(&mut ArgsReader::open(self.spec, args)?)
+    }
+
+    /// Decodes the arguments, and prepares to enqueue the job.
+    #[cfg(feature = "cli")]
+    pub(crate) fn enqueue(&self, client: &Client, args: &str) -> Result<Enqueue, ArgsError> {
+        (self.enqueue)(&mut ArgsReader::open(self.spec, args)?, client.clone())
     }
 
     pub(crate) fn place(&self) -> String {
         format!("`{}` at {}:{}", self.spec.name, self.spec.file, self.spec.line)
     }
+}
+
+fn start<J: Perform>(
+    args: &mut ArgsReader<'_>,
+    context: &JobContext,
+) -> Result<JobFuture, Failure> {
+    match J::decode(args) {
+        Ok(job) => job.perform(context),
+        Err(error) => Err(misfit(J::NAME, &error)),
+    }
+}
+
+#[cfg(feature = "cli")]
+fn enqueue<J: Job>(args: &mut ArgsReader<'_>, client: Client) -> Result<Enqueue, ArgsError> {
+    Ok(client.into_enqueue(&Typed::of(&J::decode(args)?)))
 }
 
 fn misfit(class: &str, error: &ArgsError) -> Failure {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use tracing::level_filters::LevelFilter;
 use tracing::{Span, field};
 
 use crate::clock::Clock;
@@ -47,7 +48,10 @@ impl RunWatch {
         result: &Result<Outcome, Problem>,
         to: &Destination,
     ) {
-        let _entered = self.span.enter();
+        // Most runs end without an event, and entering a span is costly.
+        let is_silent =
+            matches!(result, Ok(Outcome::Done)) && LevelFilter::current() < LevelFilter::DEBUG;
+        let _entered = (!is_silent).then(|| self.span.enter());
         self.span.record("duration_ms", millis(took));
         log(self.span.is_disabled().then_some(run), result, to);
         #[cfg(feature = "opentelemetry")]

@@ -20,6 +20,9 @@ const ATOMIC_WRITE: usize = 4096;
 const LINE_PATIENCE: Duration = Duration::from_millis(50);
 /// Callers together wait for one part in this many of the time.
 const WAITING_SHARE: u32 = 100;
+/// For this long after a write, only a caller that waits wakes the writer. In a flood, a wake-up for
+/// each line would cost more than the line.
+const GATHERING: Duration = Duration::from_millis(1);
 /// A write that has taken this long has no reader.
 const STALL: Duration = Duration::from_millis(500);
 /// The longest that an exit waits for a reader who is slow, but reads.
@@ -104,6 +107,7 @@ struct State {
     /// Lines, since the last report of them.
     dropped: u64,
     writing_since: Option<Instant>,
+    is_gathering: bool,
     /// When the callers' waits so far will have been within their share.
     repaid_at: Option<Instant>,
 }
@@ -128,7 +132,9 @@ impl Buffer {
         }
         state.lines.extend_from_slice(line);
         state.accepted += line.len() as u64;
-        self.filled.notify_one();
+        if !state.is_gathering {
+            self.filled.notify_one();
+        }
         Some(state)
     }
 
@@ -137,9 +143,10 @@ impl Buffer {
         let (start, end) = (Instant::now(), state.accepted);
         let debt = state.repaid_at.map_or(Duration::ZERO, |time| time.duration_since(start));
         let patience = LINE_PATIENCE.saturating_sub(debt / WAITING_SHARE);
-        if patience.is_zero() || state.has_been_writing_for(LINE_PATIENCE) {
+        if patience < GATHERING || state.has_been_writing_for(LINE_PATIENCE) {
             return;
         }
+        self.filled.notify_one();
         self.progressed.wait_while_for(&mut state, |state| state.written < end, patience);
         let cost = start.elapsed().min(patience) * WAITING_SHARE;
         state.repaid_at = Some(state.repaid_at.map_or(start, |time| time.max(start)) + cost);
@@ -161,6 +168,11 @@ impl Buffer {
                 // Only now, so that a flush waits for the report.
                 state.dropped -= lines;
                 self.progressed.notify_all();
+            }
+            if state.lines.is_empty() {
+                state.is_gathering = true;
+                self.filled.wait_for(&mut state, GATHERING);
+                state.is_gathering = false;
             }
         }
     }

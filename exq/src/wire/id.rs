@@ -37,9 +37,12 @@ fn next() -> u128 {
 
 /// 24 hex digits.
 pub(crate) fn new_jid() -> String {
-    let bits = next();
-    let digit = |place: u32| b"0123456789abcdef"[(bits >> (4 * place)) as usize & 0xf];
-    (0..24).rev().map(|place| char::from(digit(place))).collect()
+    let bytes = next().to_be_bytes();
+    let digits: [u8; 24] = std::array::from_fn(|place| {
+        let byte = bytes[4 + place / 2];
+        b"0123456789abcdef"[usize::from(if place % 2 == 0 { byte >> 4 } else { byte & 0xf })]
+    });
+    str::from_utf8(&digits).expect("hex digits are ASCII").to_owned()
 }
 
 /// Names one run of one node: `NODE:PID:RANDOM`.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Route, Timestamp};
@@ -14,14 +14,19 @@ use super::{Route, Timestamp};
 pub(crate) struct Rewrite<'a> {
     /// Kept apart, since it must come first.
     route: Option<Route>,
-    fields: BTreeMap<String, Cow<'a, str>>,
+    fields: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
 }
+
+/// A bare `Cow` would be copied even when it has no escape.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Rewrite<'a> {
     /// `object` is the text of a [`Payload`](super::Payload), and so a well-formed object.
     pub(super) fn of(object: &'a str) -> Self {
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object).unwrap_or_default();
-        let fields = fields.into_iter().map(|(name, value)| (name, value.get().into())).collect();
+        let fields: BTreeMap<Name<'_>, &RawValue> =
+            serde_json::from_str(object).unwrap_or_default();
+        let fields = fields.into_iter().map(|(name, value)| (name.0, value.get().into())).collect();
         Self { route: Route::of(object.as_bytes()), fields }
     }
 
@@ -35,13 +40,14 @@ impl<'a> Rewrite<'a> {
         self.fields.iter().map(|(name, value)| (&**name, &**value))
     }
 
-    pub fn set(&mut self, name: &str, value: impl Serialize) -> &mut Self {
-        self.fields.insert(name.to_owned(), serde_json::json!(value).to_string().into());
+    pub fn set(&mut self, name: &'a str, value: impl Serialize) -> &mut Self {
+        let json = serde_json::to_string(&value).map_or("null".into(), Cow::Owned);
+        self.fields.insert(name.into(), json);
         self
     }
 
-    pub fn set_time(&mut self, name: &str, time: Timestamp) -> &mut Self {
-        self.fields.insert(name.to_owned(), time.to_string().into());
+    pub fn set_time(&mut self, name: &'a str, time: Timestamp) -> &mut Self {
+        self.fields.insert(name.into(), time.to_string().into());
         self
     }
 
@@ -67,6 +73,7 @@ impl<'a> Rewrite<'a> {
 
     pub fn to_bytes(&self) -> Bytes {
         let mut json = self.route.as_ref().map_or_else(|| "{".to_owned(), Route::opening);
+        json.reserve(self.fields().map(|(name, value)| name.len() + value.len() + 4).sum());
         let others = self.fields.iter().filter(|(name, _)| *name != Route::FIELD);
         for (index, (name, value)) in others.enumerate() {
             json.push_str(if index == 0 { "" } else { "," });

@@ -59,8 +59,13 @@ fn twenty_workers_read_and_send_back_a_flood_of_due_jobs_once() {
     let bytes = schedule(&redis, JOBS, "0.2", "1000");
     wait_until_promoted(&redis, JOBS);
 
-    let (read, sent_back) = (calls(&redis, "zrange"), calls(&redis, "zscore"));
-    assert!(read.max(sent_back) < JOBS * 5 / 4, "{read} read, {sent_back} sent back");
+    // Jobs are read one at a time, and sent back in pages of 500.
+    let (read, sent_back) = (calls(&redis, "zrange"), 500 * calls(&redis, "zmscore"));
+    let once = JOBS..JOBS * 5 / 4;
+    assert!(
+        once.contains(&read) && once.contains(&sent_back),
+        "{read} read, {sent_back} sent back"
+    );
     assert!(traffic(&redis) < 3 * bytes, "{} bytes for {bytes}", traffic(&redis));
 }
 

@@ -6,33 +6,54 @@ use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::value::RawValue;
 
 use super::{ArgsError, whole};
-use crate::job::{Job, Param};
+use crate::job::{Job, Param, Spec};
 
 const WHITESPACE: [char; 4] = [' ', '\t', '\n', '\r'];
 
 /// Builds a job from its JSON array of arguments.
 pub(crate) fn decode_args<J: Job>(args: &str) -> Result<J, ArgsError> {
-    let items = args
-        .trim_matches(WHITESPACE)
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'))
-        .ok_or_else(|| ArgsError::not_an_array(args))?;
-    let params = J::SPEC.params;
-    let mut reader = ArgsReader { rest: items.trim_matches(WHITESPACE), params: params.iter() };
-    let job = J::decode(&mut reader)?;
-    if reader.rest.is_empty() { Ok(job) } else { Err(ArgsError::surplus(params.len(), args)) }
+    J::decode(&mut ArgsReader::open(J::SPEC, args)?)
 }
 
-/// The arguments that are still to be read.
+/// [`fits`], with the job's type erased.
+pub(crate) type Fits = fn(&mut ArgsReader<'_>) -> Result<(), ArgsError>;
+
+/// Decodes the arguments, and drops them.
+pub(crate) fn fits<J: Job>(args: &mut ArgsReader<'_>) -> Result<(), ArgsError> {
+    J::decode(args)?;
+    Ok(())
+}
+
+/// The arguments that are still to be read. Reading the last parameter fails if any are left over.
 #[doc(hidden)]
 #[derive(Debug)]
 pub struct ArgsReader<'a> {
+    array: &'a str,
     /// What is left between the brackets. Starts at a value, unless it is empty.
     rest: &'a str,
+    spec: &'static Spec,
     params: std::slice::Iter<'static, Param>,
 }
 
-impl ArgsReader<'_> {
+impl<'a> ArgsReader<'a> {
+    pub(crate) fn open(spec: &'static Spec, array: &'a str) -> Result<Self, ArgsError> {
+        let items = array
+            .trim_matches(WHITESPACE)
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+            .ok_or_else(|| ArgsError::not_an_array(array))?;
+        let rest = items.trim_matches(WHITESPACE);
+        let reader = Self { array, rest, spec, params: spec.params.iter() };
+        reader.refuse_surplus().map(|()| reader)
+    }
+
+    fn refuse_surplus(&self) -> Result<(), ArgsError> {
+        if self.params.len() == 0 && !self.rest.is_empty() {
+            return Err(ArgsError::surplus(self.spec.params.len(), self.array));
+        }
+        Ok(())
+    }
+
     pub(super) fn read<T: DeserializeOwned>(&mut self) -> Result<T, ArgsError> {
         let param = self.params.next();
         let mut values = serde_json::Deserializer::from_str(self.rest).into_iter();
@@ -55,6 +76,7 @@ impl ArgsReader<'_> {
                 return Err(ArgsError::mismatch(param, self.peek(), None, &cause));
             }
         };
+        self.refuse_surplus()?;
         Ok(value)
     }
 

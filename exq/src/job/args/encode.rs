@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::ser::Formatter;
 
-use super::{ArgsError, MAX_DEPTH, decode_args, nulls};
+use super::{ArgsError, ArgsReader, Fits, MAX_DEPTH, fits, nulls};
 use crate::job::{Job, Param, Spec};
 
 /// Room for the arguments of most jobs, so that the buffer seldom grows.
@@ -16,16 +16,44 @@ const USUAL_SIZE: usize = 128;
 
 /// The JSON array of a job's arguments, of at most `max_bytes`.
 pub(crate) fn encode_args<J: Job>(job: &J, max_bytes: usize) -> Result<String, ArgsError> {
-    let mut buffer = Buffer::new(max_bytes);
-    buffer.punctuate(b"[")?;
-    job.encode(&mut ArgsWriter { buffer: &mut buffer, spec: J::SPEC, written: 0 })?;
-    buffer.punctuate(b"]")?;
-    let args = buffer.finish()?;
+    Typed::of(job).encode(max_bytes)
+}
 
-    // A `Deserialize` that panics is left to the worker, which records it as an ordinary failure.
-    match catch_unwind(|| decode_args::<J>(&args).map(drop)) {
-        Ok(Err(error)) => Err(error.on_the_way_back()),
-        Ok(Ok(())) | Err(_) => Ok(args),
+/// A job with its type erased. Whatever is generic over a job is compiled again for each of an
+/// application's jobs, so the type is dropped at the first step.
+pub(crate) struct Typed<'a> {
+    pub spec: &'static Spec,
+    job: &'a dyn Encode,
+    fits: Fits,
+}
+
+trait Encode {
+    fn encode_to(&self, args: &mut ArgsWriter<'_>) -> Result<(), ArgsError>;
+}
+
+impl<J: Job> Encode for J {
+    fn encode_to(&self, args: &mut ArgsWriter<'_>) -> Result<(), ArgsError> {
+        self.encode(args)
+    }
+}
+
+impl<'a> Typed<'a> {
+    pub fn of<J: Job>(job: &'a J) -> Self {
+        Self { spec: J::SPEC, job, fits: fits::<J> }
+    }
+
+    pub fn encode(&self, max_bytes: usize) -> Result<String, ArgsError> {
+        let (&Self { spec, job, fits }, mut buffer) = (self, Buffer::new(max_bytes));
+        buffer.punctuate(b"[")?;
+        job.encode_to(&mut ArgsWriter { buffer: &mut buffer, spec, written: 0 })?;
+        buffer.punctuate(b"]")?;
+        let args = buffer.finish()?;
+
+        // A `Deserialize` that panics is left to the worker, which records it as an ordinary failure.
+        match catch_unwind(|| fits(&mut ArgsReader::open(spec, &args)?)) {
+            Ok(Err(error)) => Err(error.on_the_way_back()),
+            Ok(Ok(())) | Err(_) => Ok(args),
+        }
     }
 }
 

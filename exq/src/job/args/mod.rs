@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::decode::ArgsReader;
-pub(crate) use self::decode::decode_args;
+pub(crate) use self::decode::{Fits, decode_args, fits};
 pub use self::encode::ArgsWriter;
-pub(crate) use self::encode::{encode_args, encode_json, encode_raw_args};
+pub(crate) use self::encode::{Typed, encode_args, encode_json, encode_raw_args};
 pub use self::error::ArgsError;
 
 /// How deep the arguments may nest, counting their array. Sidekiq reads 100 levels, and the

@@ -256,7 +256,7 @@ async fn run_here<J: Job>(
         let args = args.map_err(|error| claim.error(error.to_string()))?;
         let registration = Registry::global().ok().and_then(|registry| registry.find(J::NAME));
         let registration = registration.ok_or_else(|| claim.error("its job is not registered"))?;
-        let result = async { (registration.start)(&args, &context)?.await }.await;
+        let result = async { registration.start(&args, &context)?.await }.await;
         let reason = match result {
             Ok(Outcome::Done) => {
                 let json = context.journal().take_result().unwrap_or("null".into());

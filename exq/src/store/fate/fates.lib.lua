@@ -36,17 +36,15 @@ end
 
 -- The action is done, drop, hand, dead, schedule or retry (`target` is the delay), resting (`target` is what
 -- `steer` reads), or the command that pushes to a queue (`target` is its name).
-local function read_fate()
-  return { action = next_arg(), target = next_arg(), rewritten = next_arg(), effects = read_effects() }
+local function read_fate(slot)
+  return { slot = slot, action = next_arg(), target = next_arg(), rewritten = next_arg(), effects = read_effects() }
 end
 
 -- The rest of ARGV, which is any number of: slot, fate.
 local function read_slot_fates()
   local fates = {}
   while has_args() do
-    local slot = next_arg()
-    fates[#fates + 1] = read_fate()
-    fates[#fates].slot = slot
+    fates[#fates + 1] = read_fate(next_arg())
   end
   return fates
 end
@@ -108,11 +106,31 @@ local function end_routed_run(queue, route)
   vacate(queue, route)
 end
 
+-- Does what `apply_to_slots` would for the plain jobs that only go to `retry`, as all do in an outage. They
+-- share their writes. Answers the other fates, and how many jobs moved.
+local function retry_plain(lane, fates)
+  local others, slots, entries, count = {}, {}, {}, 0
+  for _, fate in ipairs(fates) do
+    -- A rewrite keeps a job's route, so the slot's payload need not be read.
+    local is_plain = fate.action == 'retry' and #fate.effects == 0 and fate.rewritten ~= ''
+      and not route_of(fate.rewritten)
+    if is_plain and 2 * count < UNPACK_STEP and redis.call('HEXISTS', lane, fate.slot) == 1 then
+      count = count + 1
+      slots[count], entries[2 * count - 1], entries[2 * count] = fate.slot, after(fate.target), fate.rewritten
+    else
+      others[#others + 1] = fate
+    end
+  end
+  if count == 0 or error_of(redis.pcall('ZADD', keys.retry, unpack(entries))) then return fates, 0 end
+  return others, redis.call('HDEL', lane, unpack(slots))
+end
+
 -- Gives the jobs in a lane's slots their fates, and empties those slots. Answers how many jobs
 -- moved, the slots of those that could not, and why.
 local function apply_to_slots(lane, queue, fates)
-  local moved, stuck, problem = 0, {}, false
-  for _, fate in ipairs(fates) do
+  local others, moved = retry_plain(lane, fates)
+  local stuck, problem = {}, false
+  for _, fate in ipairs(others) do
     local payload = redis.call('HGET', lane, fate.slot)
     local refusal = payload and apply(fate, payload)
     if refusal then

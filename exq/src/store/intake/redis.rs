@@ -91,7 +91,7 @@ impl Receipts {
             call = Call::new(server, &PUSH, &keys);
             self.add_number(&mut call);
             call.arg(server.side(queue, End::Back).push()).arg(queue);
-            jobs.iter().for_each(|job| _ = call.arg(&job.payload));
+            call.all(jobs.iter().map(|job| job.payload.as_bytes()));
         } else {
             call = Call::new(server, &ENQUEUE, &[]);
             self.add_next(&mut call);
@@ -124,7 +124,7 @@ impl Call<'_> {
             }
             let push = self.server.side(&job.queue, End::Back).push();
             self.arg("run").arg(push).arg(&*job.queue).arg(run.len());
-            run.iter().for_each(|job| _ = self.arg(&job.payload));
+            self.all(run.iter().map(|job| job.payload.as_bytes()));
         }
         self
     }

@@ -26,9 +26,9 @@ local payloads, scores, bytes = {}, {}, 0
 local function add(payload) payloads[#payloads + 1], bytes = payload, bytes + #payload end
 
 local function read_set()
-  local entry = next_entry()
-  add(entry[1])
-  scores[#payloads] = entry[2]
+  local payload, score = next_entry()
+  add(payload)
+  scores[#payloads] = score
 end
 
 local function read_list(rank)

@@ -1,5 +1,7 @@
 //! [`Places`] on Redis.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use redis::Value;
@@ -8,10 +10,10 @@ use crate::Result;
 use crate::store::backend::redis::{
     ABRIDGE, COUNTS, Call, FORMAT, Library, MaybeAbridged, PAGES, RedisStore, Script, Side,
 };
-use crate::store::queue::redis::REMOVE;
+use crate::store::queue::redis::{PLACE, REMOVE};
 use crate::store::retention::Evicted;
-use crate::store::{Detail, End, Entry, Fate, Moved, PAGE_JOBS, Part, Place, Places};
-use crate::wire::{Timestamp, encode_name};
+use crate::store::{Destination, Detail, End, Entry, Fate, Moved, PAGE_JOBS, Part, Place, Places};
+use crate::wire::{Route, Timestamp, encode_name};
 
 pub(crate) static SHELVES: Library = Library::new(include_str!("shelves.lib.lua"), &[]);
 static PLACES: Library = Library::new(include_str!("places.lib.lua"), &[&SHELVES]);
@@ -20,6 +22,7 @@ static COUNT: Script = Script::reading(include_str!("count.lua"), &[&PLACES, &CO
 static PAGE: Script = Script::reading(include_str!("page.lua"), &[&PLACES, &PAGES, &ABRIDGE]);
 static TRANSFER: Script =
     Script::writing(include_str!("transfer.lua"), &[&FORMAT, &PLACES, &REMOVE]);
+static REQUEUE: Script = Script::writing(include_str!("requeue.lua"), &[&FORMAT, &PLACE]);
 
 /// How much of each end of a payload tells it from its neighbours. Every peer writes the jid near one.
 const END_BYTES: usize = 512;
@@ -61,19 +64,68 @@ impl Places for RedisStore {
     }
 
     async fn transfer(&self, from: &Place, moves: &[(Entry, Fate)]) -> Result<Vec<Moved>> {
-        let mut call = self.call_with_fates(&TRANSFER);
-        call.end_of(from, End::Front);
-        for (entry, fate) in moves.iter().take(PAGE_JOBS) {
-            call.arg(&*entry.payload).arg(entry.position).fate(fate);
-        }
-        let (answers, evicted): (Vec<Value>, Evicted) = call.run().await?;
-        evicted.report();
+        let moves = &moves[..moves.len().min(PAGE_JOBS)];
+        let answers = match plain_by_queue(from, moves) {
+            Some(queues) => self.requeue(from, moves, queues).await?,
+            None => self.transfer_each(from, moves).await?,
+        };
         let read = |answer| match answer {
             Value::Int(0) => Ok(Moved::Gone),
             Value::Int(_) => Ok(Moved::Yes),
             problem => self.server.decode(problem).map(Moved::Refused),
         };
         answers.into_iter().map(read).collect()
+    }
+}
+
+/// The indexes of moves, by the queue that they go to.
+type ByQueue<'a> = BTreeMap<&'a str, Vec<usize>>;
+
+/// Groups the moves, if all of them suit `requeue.lua`.
+fn plain_by_queue<'a>(from: &Place, moves: &'a [(Entry, Fate)]) -> Option<ByQueue<'a>> {
+    let (Place::Scheduled | Place::Retry | Place::Dead) = from else { return None };
+    let mut queues = ByQueue::new();
+    for (index, (entry, Fate { destination, rewritten, effects })) in moves.iter().enumerate() {
+        let Destination::Queue(queue, End::Back) = destination else { return None };
+        let is_routed = |payload: &Bytes| Route::text_of(payload).is_some();
+        if !effects.is_empty() || is_routed(&entry.payload) || rewritten.iter().any(is_routed) {
+            return None;
+        }
+        queues.entry(queue).or_default().push(index);
+    }
+    Some(queues)
+}
+
+impl RedisStore {
+    async fn transfer_each(&self, from: &Place, moves: &[(Entry, Fate)]) -> Result<Vec<Value>> {
+        let mut call = self.call_with_fates(&TRANSFER);
+        call.end_of(from, End::Front);
+        for (entry, fate) in moves {
+            call.arg(&*entry.payload).arg(entry.position).fate(fate);
+        }
+        let (answers, evicted): (Vec<Value>, Evicted) = call.run().await?;
+        evicted.report();
+        Ok(answers)
+    }
+
+    async fn requeue(
+        &self,
+        from: &Place,
+        moves: &[(Entry, Fate)],
+        queues: ByQueue<'_>,
+    ) -> Result<Vec<Value>> {
+        let mut call = self.call(&REQUEUE);
+        call.place(from);
+        for (queue, indexes) in &queues {
+            let moves = || indexes.iter().map(|index| &moves[*index]);
+            call.arg(self.server.side(queue, End::Back).push()).arg(queue).arg(indexes.len());
+            call.all(moves().map(|(entry, _)| &*entry.payload)).arg(indexes.len());
+            call.all(moves().map(|(_, fate)| fate.rewritten.as_deref().unwrap_or_default()));
+        }
+        let answers: Vec<Value> = call.run().await?;
+        let mut answers = Vec::from_iter(queues.into_values().flatten().zip(answers));
+        answers.sort_by_key(|(index, _)| *index);
+        Ok(answers.into_iter().map(|(_, answer)| answer).collect())
     }
 }
 

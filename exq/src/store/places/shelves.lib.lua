@@ -20,7 +20,7 @@ local function count_until(shelves, most)
 end
 
 -- Reads shelves as one set, in order of score, then of shelf and then of bytes. Gives a function that
--- answers each entry in turn, as {payload, score, shelf}, after the first `skip` from one end.
+-- answers each entry in turn, as its payload, score and shelf, after the first `skip` from one end.
 local function read_shelves(shelves, from_left, skip)
   -- How many entries of each shelf are among the first `count` of all. Redis gives a score only with
   -- its payload, which may be large, so the score at which they end is found by counting.
@@ -43,21 +43,24 @@ local function read_shelves(shelves, from_left, skip)
 
   local ranks, heads = split(from_left and skip or math.max(0, count_until(shelves, '+inf') - skip)), {}
   local function head(i)
-    local rank = from_left and ranks[i] or ranks[i] - 1
-    heads[i] = heads[i] or rank >= 0 and redis.call('ZRANGE', shelves[i], rank, rank, 'WITHSCORES') or {}
-    return tonumber(heads[i][2])
+    -- Redis would write the number as a float, which is much slower.
+    local rank = string.format('%d', from_left and ranks[i] or ranks[i] - 1)
+    heads[i] = heads[i] or rank ~= '-1' and redis.call('ZRANGE', shelves[i], rank, rank, 'WITHSCORES') or {}
+    return heads[i][2]
   end
 
   return function()
     local best, best_score
     for i = 1, #shelves do
       local score = head(i)
-      if score and (not best or (score < best_score) == from_left) then best, best_score = i, score end
+      if score and (not best or (tonumber(score) < tonumber(best_score)) == from_left) then
+        best, best_score = i, score
+      end
     end
     if not best then return nil end
     local entry = heads[best]
-    entry[3], ranks[best], heads[best] = shelves[best], ranks[best] + (from_left and 1 or -1), nil
-    return entry
+    ranks[best], heads[best] = ranks[best] + (from_left and 1 or -1), false
+    return entry[1], entry[2], shelves[best]
   end
 end
 

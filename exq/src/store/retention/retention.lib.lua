@@ -40,7 +40,7 @@ local function trim_dead(jobs, bytes, on_eviction)
 
   local evicted, room, by_shelf, next_entry = 0, PAGE_BYTES + bytes, {}, excess > 0 and read_shelves(shelves, true, 0)
   while evicted < math.min(excess, PAGE_JOBS + jobs) and room > 0 do
-    local payload, _, shelf = unpack(next_entry())
+    local payload, _, shelf = next_entry()
     on_eviction(payload)
     evicted, room, by_shelf[shelf] = evicted + 1, room - #payload, (by_shelf[shelf] or 0) + 1
   end

@@ -52,10 +52,11 @@ for _, set in ipairs(is_any_near and sets or {}) do
   local count = math.min(count_due(set, now()), PAGE_JOBS)
   if count > 0 then
     local page, bytes, next_entry = {}, 0, read_shelves(shelves_until(set.shelves, now()), true, set.skip)
-    while #page < count and bytes < PAGE_BYTES do
-      local entry = next_entry()
-      if set.definitions then entry[1] = entry[1] .. '\n' .. (redis.call('HGET', set.definitions, entry[1]) or '') end
-      page[#page + 1], bytes = { entry[1], entry[2] }, bytes + #entry[1]
+    for i = 2, 2 * count, 2 do
+      if bytes >= PAGE_BYTES then break end
+      local entry, score = next_entry()
+      if set.definitions then entry = entry .. '\n' .. (redis.call('HGET', set.definitions, entry) or '') end
+      page[i - 1], page[i], bytes = entry, score, bytes + #entry
     end
     claim('-inf', now() + grace * math.floor(bytes / bytes_per_grace))
     return set.index and { 'jobs', set.index, page } or { 'ticks', now() * 1e6, page }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use redis::{Cmd, FromRedisValue, ToRedisArgs};
+use redis::{Cmd, FromRedisValue, RedisWrite, ToRedisArgs};
 use tokio::time::Instant;
 
 use super::connection::{Link, Replicas};
@@ -161,6 +161,13 @@ impl<'a> Call<'a> {
 
     pub fn arg(&mut self, value: impl ToRedisArgs) -> &mut Self {
         self.command.arg(value);
+        self
+    }
+
+    /// Adds many long values, for which the command grows only once.
+    pub fn all<'v>(&mut self, values: impl Iterator<Item = &'v [u8]> + Clone) -> &mut Self {
+        self.command.reserve_space_for_args(values.clone().map(<[u8]>::len));
+        values.for_each(|value| self.command.write_arg(value));
         self
     }
 
