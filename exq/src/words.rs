@@ -136,7 +136,7 @@ pub(crate) fn relative(time: SystemTime) -> String {
 
 /// Why a job that is due doesn't start, if that is because of its crashes.
 pub(crate) fn why_waiting(job: &StoredJob) -> Option<String> {
-    job.waits_for_turn().then(|| {
+    job.waits_as_suspect().then(|| {
         let processes = counted(u64::from(job.crashes()), "process", "processes");
         format!("it was running when {processes} died, so it runs apart from other suspects")
     })
@@ -153,9 +153,9 @@ pub(crate) fn why_resting(partition: &PartitionStatus) -> String {
         None => "empty".into(),
         Some(Wait::Turn) => "waits for its turn".into(),
         Some(Wait::Resume) => "paused".into(),
-        Some(Wait::PauseEnd(until)) => format!("paused by a job, goes on {}", relative(until)),
+        Some(Wait::PauseEnd { until }) => format!("paused by a job, goes on {}", relative(until)),
         Some(Wait::Concurrency) => "at its concurrency limit".into(),
-        Some(Wait::Rate(until)) => format!("at its rate, goes on {}", relative(until)),
+        Some(Wait::Rate { until }) => format!("at its rate, goes on {}", relative(until)),
         Some(Wait::Sequence) => "behind earlier jobs of its sequences".into(),
     }
 }
@@ -163,7 +163,7 @@ pub(crate) fn why_resting(partition: &PartitionStatus) -> String {
 /// What kind of step it is, or what it calls.
 pub(crate) fn step_kind(step: &Step) -> String {
     match &step.kind {
-        StepKind::Work => "step".into(),
+        StepKind::Step => "step".into(),
         StepKind::Sleep => "sleep".into(),
         StepKind::Event => "event".into(),
         StepKind::Call { class, count: 1 } => format!("call of {class}"),
@@ -173,15 +173,15 @@ pub(crate) fn step_kind(step: &Step) -> String {
 
 /// What has become of a step, or what it waits for.
 pub(crate) fn step_state(step: &Step) -> String {
-    let took = || match step.ends.and_then(|end| end.duration_since(step.began).ok()) {
+    let took = || match step.ends_at.and_then(|end| end.duration_since(step.started_at).ok()) {
         Some(took) if took.as_secs() == 0 => format!(" after {} ms", took.as_millis()),
         Some(took) => format!(" after {}", duration(took)),
         None => String::new(),
     };
-    match (step.state, &step.kind, step.ends) {
+    match (step.state, &step.kind, step.ends_at) {
         (StepState::Pending, StepKind::Call { count, .. }, _) => {
             let ended =
-                step.children.iter().filter(|it| it.ending == Some(JobState::Succeeded)).count();
+                step.children.iter().filter(|it| it.state == Some(JobState::Succeeded)).count();
             format!("waits for {} of {}", number((count - ended) as u64), number(*count as u64))
         }
         (StepState::Pending, StepKind::Sleep, Some(end)) => format!("ends {}", relative(end)),
@@ -189,6 +189,7 @@ pub(crate) fn step_state(step: &Step) -> String {
         (StepState::Pending, _, None) => "waits".into(),
         (StepState::Done, ..) => format!("done{}", took()),
         (StepState::TimedOut, ..) => format!("timed out{}", took()),
+        (StepState::Failed, StepKind::Event, _) => "doesn't fit: send another".into(),
         (StepState::Failed, ..) => format!("failed{}", took()),
         (StepState::Abandoned, ..) => format!("abandoned{}", took()),
         (StepState::Early, ..) => "sent, and not yet awaited".into(),
@@ -196,18 +197,13 @@ pub(crate) fn step_state(step: &Step) -> String {
 }
 
 pub(crate) fn child_state(child: &ChildStatus) -> String {
-    match child.ending {
-        None => "pending".into(),
-        Some(JobState::Unknown) => "a duplicate".into(),
-        Some(state) => state.to_string(),
-    }
+    child.state.map_or("pending".into(), |state| state.to_string())
 }
 
 /// Up to `most` of a call's children: first those that have failed, and then those that are pending.
 pub(crate) fn notable_children(step: &Step, most: usize) -> Vec<&ChildStatus> {
     let mut children = Vec::from_iter(&step.children);
-    children
-        .sort_by_key(|child| (child.ending == Some(JobState::Succeeded), child.ending.is_none()));
+    children.sort_by_key(|child| (child.state == Some(JobState::Succeeded), child.state.is_none()));
     children.truncate(most);
     children
 }

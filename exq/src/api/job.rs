@@ -228,7 +228,7 @@ impl StoredJob {
     /// Whether it waits because of its [`crashes`](Self::crashes). Such a job runs apart from other
     /// suspects, and the last process that took it was running one. It moves between the scheduled
     /// set and its queue until a process has a turn for it.
-    pub fn waits_for_turn(&self) -> bool {
+    pub fn waits_as_suspect(&self) -> bool {
         matches!(self.location, Location::Scheduled | Location::Queue(_))
             && self.summary().is_some_and(|summary| summary.crashes.waiting)
     }

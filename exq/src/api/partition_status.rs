@@ -37,12 +37,20 @@ pub enum Wait {
     Turn,
     /// An operator has [paused](super::Partition::pause) it.
     Resume,
-    /// A job has [paused](crate::JobContext::pause_partition) it until then.
-    PauseEnd(SystemTime),
+    /// A job has [paused](crate::JobContext::pause_partition) it.
+    #[non_exhaustive]
+    PauseEnd {
+        /// When the wait ends.
+        until: SystemTime,
+    },
     /// It runs as many jobs as its limit allows.
     Concurrency,
-    /// Its rate allows another start then.
-    Rate(SystemTime),
+    /// Its rate allows no start yet.
+    #[non_exhaustive]
+    Rate {
+        /// When the wait ends.
+        until: SystemTime,
+    },
     /// Each of its jobs is behind another of its [sequence](super::Partition::sequences).
     Sequence,
 }
@@ -59,7 +67,7 @@ pub struct SequenceStatus {
     /// between two jobs.
     pub first_jid: Option<String>,
     /// Whether that job is dead, so that the others wait until it is retried or deleted.
-    pub is_held: bool,
+    pub held: bool,
     /// How long the next job has been due.
     pub latency: Duration,
 }
@@ -77,12 +85,12 @@ impl PartitionStatus {
         let is_full = limits.iter().any(|it| !is_rate(it) && report.running >= it.jobs() as u64);
         let waits_for = match (report.paused_until, report.rests_until) {
             (Some(Timestamp::MAX), _) => Some(Wait::Resume),
-            (Some(until), _) => Some(Wait::PauseEnd(until.into())),
+            (Some(until), _) => Some(Wait::PauseEnd { until: until.into() }),
             _ if size == 0 => None,
             _ if size == report.behind => Some(Wait::Sequence),
             _ if is_full => Some(Wait::Concurrency),
             (_, Some(until)) if until < Timestamp::MAX && limits.iter().any(is_rate) => {
-                Some(Wait::Rate(until.into()))
+                Some(Wait::Rate { until: until.into() })
             }
             _ => Some(Wait::Turn),
         };

@@ -179,7 +179,7 @@ impl Partition {
                 name: report.name,
                 behind: report.behind,
                 first_jid: Some(report.first_jid).filter(|jid| !jid.is_empty()),
-                is_held: report.is_held,
+                held: report.is_held,
                 latency: age(next, api.now()?),
             });
         }

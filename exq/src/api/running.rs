@@ -23,7 +23,7 @@ pub struct RunningJob {
     /// When it started. That is published with the heartbeat, for a process's 500 oldest.
     pub started_at: Option<SystemTime>,
     /// Whether it has been [cancelled](Api::cancel), and has yet to stop. Known for exq's processes only.
-    pub is_cancelled: bool,
+    pub cancelled: bool,
     /// Its name in the process's busy list.
     name: String,
     /// Its lane and its slot, in one of exq's processes.
@@ -34,7 +34,7 @@ impl RunningJob {
     fn new(name: String, queue: &str, payload: Bytes, started_at: Option<SystemTime>) -> Self {
         let entry = Entry { payload, position: 0, time: None };
         let job = StoredJob::new(entry, Location::Running { queue: queue.to_owned() });
-        Self { job, started_at, is_cancelled: false, name, seat: None }
+        Self { job, started_at, cancelled: false, name, seat: None }
     }
 
     /// Reads an entry of a busy list.
@@ -72,7 +72,7 @@ impl Api {
                 try_join_all(Vec::from_iter(ids.map(|id| store.record(id, false)))).await?;
             let recorded = runs.iter_mut().filter(|run| run.job.record_id().is_some());
             for (run, record) in recorded.zip(records) {
-                run.is_cancelled |= record.is_some_and(|record| record.is_cancelled);
+                run.cancelled |= record.is_some_and(|record| record.is_cancelled);
             }
         }
         Ok(())
@@ -110,7 +110,7 @@ impl Api {
             let marks =
                 if page.is_empty() { Vec::new() } else { store.cancelled_runs(&id).await? };
             held.extend(page.into_iter().map(|(slot, payload)| RunningJob {
-                is_cancelled: !marks.is_empty() && marks.contains(&run_mark(&payload)),
+                cancelled: !marks.is_empty() && marks.contains(&run_mark(&payload)),
                 seat: Some((id.clone(), slot)),
                 ..RunningJob::new(run_name(lane.number, slot), &lane.queue, payload, None)
             }));

@@ -32,7 +32,7 @@ pub struct ScheduleStatus {
     /// The ids of the processes that declare it.
     pub processes: Vec<String>,
     /// Whether it was [put](Api::put_schedule) in Redis, and needs no process to declare it.
-    pub is_stored: bool,
+    pub stored: bool,
     /// Its job's arguments as the text of a JSON array, if it is stored.
     pub args: Option<String>,
 }
@@ -118,7 +118,7 @@ impl Api {
                 last_tick: cursor.and_then(|cursor| cursor.fired).map(SystemTime::from),
                 next_tick: timetable.and_then(|table| table.next(now)).map(SystemTime::from),
                 processes,
-                is_stored: false,
+                stored: false,
                 args: None,
             }
         });
@@ -143,7 +143,7 @@ impl From<StoredSchedule> for ScheduleStatus {
             last_tick: fired.map(SystemTime::from),
             next_tick: (next < Timestamp::MAX).then(|| next.into()),
             processes: Vec::new(),
-            is_stored: true,
+            stored: true,
             args,
         }
     }

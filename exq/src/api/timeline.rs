@@ -16,7 +16,7 @@ pub struct Timeline {
     /// Where the job is, and its progress.
     pub status: JobStatus,
     /// Whether it has been cancelled. A running job's state says so only once it has stopped.
-    pub is_cancelled: bool,
+    pub cancelled: bool,
     /// The queue that it is in, came from or will go to.
     pub queue: String,
     /// If it is a child: the name under which [`Api::record`] finds its parent.
@@ -41,9 +41,9 @@ pub struct Step {
     /// What has become of it.
     pub state: StepState,
     /// When a run got to it.
-    pub began: SystemTime,
+    pub started_at: SystemTime,
     /// When it ended or, for a sleep or a wait that is pending, when it ends at the latest.
-    pub ends: Option<SystemTime>,
+    pub ends_at: Option<SystemTime>,
     /// The JSON of a step's or an event's value.
     pub value: Option<String>,
     /// Those of a call's children that have been enqueued.
@@ -55,7 +55,7 @@ pub struct Step {
 #[non_exhaustive]
 pub enum StepKind {
     /// `step`, or anything that was abandoned before it had been saved.
-    Work,
+    Step,
     /// `sleep`.
     Sleep,
     /// `wait_for`.
@@ -80,7 +80,7 @@ pub enum StepState {
     Done,
     /// No event came in time.
     TimedOut,
-    /// A child did not succeed.
+    /// A child did not succeed, or the event is not of the type that the job waits for.
     Failed,
     /// The job dropped it, and went on.
     Abandoned,
@@ -94,10 +94,12 @@ pub enum StepState {
 pub struct ChildStatus {
     /// Its id.
     pub jid: String,
-    /// How it has ended, or `None` if it has not. A duplicate, which was never enqueued, is `Unknown`.
-    pub ending: Option<JobState>,
-    /// The JSON of its value, or of the reason why it has none.
+    /// How it has ended, or `None` if it has not.
+    pub state: Option<JobState>,
+    /// The JSON of its value, if it has succeeded.
     pub value: Option<String>,
+    /// The error that it died of.
+    pub error: Option<String>,
 }
 
 impl Api {
@@ -140,7 +142,7 @@ impl Record {
             checkpoint: store.checkpoint(&id).await?.map(text),
             result: report.text.filter(|_| status.state == JobState::Succeeded).map(text),
             status,
-            is_cancelled: report.is_cancelled,
+            cancelled: report.is_cancelled,
             queue: report.queue,
             parent: report.parent,
         })
@@ -153,30 +155,42 @@ fn json(value: &RawValue) -> String {
 
 impl Step {
     fn bare(name: &str, kind: StepKind, began: Timestamp) -> Self {
-        let (name, began, children) = (name.to_owned(), began.into(), Vec::new());
-        Self { name, kind, state: StepState::Done, began, ends: None, value: None, children }
+        let (name, started_at, children) = (name.to_owned(), began.into(), Vec::new());
+        Self {
+            name,
+            kind,
+            state: StepState::Done,
+            started_at,
+            ends_at: None,
+            value: None,
+            children,
+        }
     }
 
     fn new(Item { name, began, kind, abandoned }: &Item, log: &Log, now: Timestamp) -> Self {
         let bare = |kind| Self::bare(name, kind, *began);
         let at = |time: &Timestamp| (*time < Timestamp::MAX).then(|| (*time).into());
         let step = match (kind, log.events.get(name)) {
-            (None, _) => bare(StepKind::Work),
+            (None, _) => bare(StepKind::Step),
             (Some(Kind::Step { ended, value }), _) => {
-                Self { ends: at(ended), value: Some(json(value)), ..bare(StepKind::Work) }
+                Self { ends_at: at(ended), value: Some(json(value)), ..bare(StepKind::Step) }
             }
             (Some(Kind::Sleep { until }), _) => {
                 let state = if *until > now { StepState::Pending } else { StepState::Done };
-                Self { state, ends: at(until), ..bare(StepKind::Sleep) }
+                Self { state, ends_at: at(until), ..bare(StepKind::Sleep) }
             }
             (Some(Kind::Wait { until }), None) => {
-                Self { state: StepState::Pending, ends: at(until), ..bare(StepKind::Event) }
+                Self { state: StepState::Pending, ends_at: at(until), ..bare(StepKind::Event) }
             }
             (Some(Kind::Wait { .. }), Some((time, value))) => {
-                let state = if value.is_some() { StepState::Done } else { StepState::TimedOut };
+                let state = match value {
+                    Some(_) if log.misfits.contains(name) => StepState::Failed,
+                    Some(_) => StepState::Done,
+                    None => StepState::TimedOut,
+                };
                 Self {
                     state,
-                    ends: at(time),
+                    ends_at: at(time),
                     value: value.as_deref().map(json),
                     ..bare(StepKind::Event)
                 }
@@ -187,7 +201,7 @@ impl Step {
             }
         };
         match abandoned {
-            Some(time) => Self { state: StepState::Abandoned, ends: at(time), ..step },
+            Some(time) => Self { state: StepState::Abandoned, ends_at: at(time), ..step },
             None => step,
         }
     }
@@ -205,7 +219,7 @@ impl Step {
         };
         Self {
             state,
-            ends: ends.map(Into::into),
+            ends_at: ends.map(Into::into),
             children: children().map(ChildStatus::new).collect(),
             ..self
         }
@@ -214,13 +228,17 @@ impl Step {
 
 impl ChildStatus {
     fn new(ChildLog { jid, state, .. }: &ChildLog) -> Self {
-        let (ending, value) = match state {
+        let (report, text) = match state {
             ChildState::Pending => (None, None),
-            ChildState::Void => (Some(JobState::after(Report::Cancelled)), None),
-            ChildState::Ended { report, text, .. } => {
-                (Some(JobState::after(*report)), Some(json(text)))
-            }
+            ChildState::Void => (Some(Report::Cancelled), None),
+            ChildState::Ended { report, text, .. } => (Some(*report), Some(text)),
         };
-        Self { jid: jid.clone(), ending, value }
+        let error = text.filter(|_| report == Some(Report::Dead));
+        Self {
+            jid: jid.clone(),
+            state: report.map(JobState::after),
+            value: state.value().map(json),
+            error: error.and_then(|text| serde_json::from_str(text.get()).ok()),
+        }
     }
 }

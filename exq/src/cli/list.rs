@@ -144,7 +144,7 @@ impl<'a> Listing<'a> {
 
     fn row(&mut self, seen @ Seen { job, process, .. }: &Seen) {
         // Shorter than what `show` says, to fit the column.
-        let waiting = job.waits_for_turn().then(|| {
+        let waiting = job.waits_as_suspect().then(|| {
             let crashes = text::counted(u64::from(job.crashes()), "crash", "crashes");
             format!("waits its turn: in {crashes}, runs apart from other suspects")
         });

@@ -142,7 +142,7 @@ fn sequence_table(sequences: &[SequenceStatus]) -> String {
             &text::number(sequence.behind),
             &text::duration(sequence.latency),
             sequence.first_jid.as_deref().unwrap_or("-"),
-            if sequence.is_held { "which is dead: retry or delete it" } else { "" },
+            if sequence.held { "which is dead: retry or delete it" } else { "" },
         ]);
     }
     if sequences.is_empty() { String::new() } else { table.take() }
@@ -152,9 +152,9 @@ fn record(partition: &PartitionStatus) -> Value {
     let (waits_for, until) = (partition.waits_for.map(|wait| match wait {
         Wait::Turn => ("turn", None),
         Wait::Resume => ("resume", None),
-        Wait::PauseEnd(until) => ("pause-end", Some(until)),
+        Wait::PauseEnd { until } => ("pause-end", Some(until)),
         Wait::Concurrency => ("concurrency", None),
-        Wait::Rate(until) => ("rate", Some(until)),
+        Wait::Rate { until } => ("rate", Some(until)),
         Wait::Sequence => ("sequence", None),
     }))
     .unzip();
@@ -175,7 +175,7 @@ fn sequence_record(sequence: &SequenceStatus) -> Value {
     json!({
         "behind": sequence.behind,
         "first_jid": sequence.first_jid,
-        "held": sequence.is_held,
+        "held": sequence.held,
         "latency": sequence.latency.as_secs_f64(),
         "name": sequence.name,
     })

@@ -106,14 +106,14 @@ async fn list(cx: &mut Context, api: &Api, schedules: Vec<ScheduleStatus>) -> Re
             &schedule.timezone,
             &schedule.last_tick.map_or_else(|| "never".into(), when),
             &schedule.next_tick.map_or_else(|| "superseded".into(), when),
-            &if schedule.is_stored { "any".into() } else { schedule.processes.len().to_string() },
+            &if schedule.stored { "any".into() } else { schedule.processes.len().to_string() },
             trouble,
         ]);
         records.push(json!({
             "args": schedule.args.and_then(|args| RawValue::from_string(args).ok()),
             "class": schedule.class,
             "cron": schedule.cron,
-            "is_stored": schedule.is_stored,
+            "stored": schedule.stored,
             "last_tick": schedule.last_tick.map(text::timestamp),
             "name": schedule.name,
             "next_tick": schedule.next_tick.map(text::timestamp),

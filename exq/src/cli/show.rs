@@ -13,7 +13,7 @@ use super::{Context, Result, select, text};
 use crate::api::{Filter, Location, Process, RunningJob, StoredJob, Timeline};
 use crate::shown::{self, Argument};
 use crate::words::history;
-use crate::{Api, Error, JobState, Priority};
+use crate::{Api, Error, Priority};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ShowArgs {
@@ -26,12 +26,7 @@ impl ShowArgs {
     pub async fn run(self, cx: &mut Context) -> Result {
         let (api, jid) = (cx.api().await?, self.jid);
         let indexed = timeline(&api, &jid).await?;
-        let is_gone = |it: &Timeline| {
-            matches!(
-                it.status.state,
-                JobState::Succeeded | JobState::Deleted | JobState::Superseded
-            )
-        };
+        let is_gone = |it: &Timeline| it.status.state.is_gone();
         let seen = match select::running(&api, &Filter::new().jid(&jid)).await?.pop() {
             Some(run) => Some(Seen::from(run)),
             None if indexed.as_ref().is_some_and(is_gone) => None,
@@ -96,7 +91,7 @@ impl From<(Process, RunningJob)> for Seen {
             job: run.job,
             process: Some(process.id),
             started_at: run.started_at,
-            is_cancelled: run.is_cancelled,
+            is_cancelled: run.cancelled,
         }
     }
 }
@@ -118,8 +113,8 @@ pub(super) struct Record<'a> {
     enqueued_at: Option<String>,
     failures: u32,
     crashes: u32,
-    waits_for_turn: bool,
-    is_stopping: bool,
+    waits_as_suspect: bool,
+    cancelled: bool,
     failed_at: Option<String>,
     error_class: Option<&'a str>,
     error_message: Option<&'a str>,
@@ -156,8 +151,8 @@ impl Seen {
             enqueued_at: job.enqueued_at().map(text::timestamp),
             failures: job.failures(),
             crashes: job.crashes(),
-            waits_for_turn: job.waits_for_turn(),
-            is_stopping: self.is_cancelled,
+            waits_as_suspect: job.waits_as_suspect(),
+            cancelled: self.is_cancelled,
             failed_at: job.failed_at().map(text::timestamp),
             error_class: job.error_class(),
             error_message: job.error_message(),

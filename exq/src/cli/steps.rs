@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::table::Column::Text;
 use super::table::Table;
-use super::{Context, Result, select, text};
+use super::{Context, Result, select, terminal, text};
 use crate::api::{Filter, Record, Step, StepKind, StepState, Timeline};
 use crate::words::{child_state, notable_children, parse_event, progress, step_kind, step_state};
 use crate::{Api, JobState, JobStatus};
@@ -48,7 +48,17 @@ impl SendArgs {
             )
             .into());
         };
+        // Before the event, with which the job may end.
+        let steps = record.timeline().await?.steps;
         record.send(&event, value).await?;
+        let is_awaited = |it: &&Step| it.kind == StepKind::Event && it.state == StepState::Pending;
+        if steps.iter().all(|step| step.name != event)
+            && let Some(Step { name, .. }) = steps.iter().find(is_awaited)
+        {
+            terminal::warn(&format!(
+                "the job waits for {name:?}, so {event:?} is kept in case it waits for that later"
+            ));
+        }
         cx.out.report(&json!({ "sent": 1 }), "Sent the event.")
     }
 }
@@ -96,8 +106,8 @@ struct StepRecord<'a> {
     name: &'a str,
     kind: &'static str,
     state: &'static str,
-    began: String,
-    ends: Option<String>,
+    started_at: String,
+    ends_at: Option<String>,
     value: Option<&'a RawValue>,
     children: Vec<ChildRecord<'a>>,
 }
@@ -105,8 +115,9 @@ struct StepRecord<'a> {
 #[derive(Serialize)]
 struct ChildRecord<'a> {
     jid: &'a str,
-    ending: Option<JobState>,
+    state: Option<JobState>,
     value: Option<&'a RawValue>,
+    error: Option<&'a str>,
 }
 
 fn raw(json: &Option<String>) -> Option<&RawValue> {
@@ -124,13 +135,14 @@ pub(super) fn record(
 fn step_record(step: &Step) -> StepRecord<'_> {
     let children = step.children.iter().map(|it| ChildRecord {
         jid: &it.jid,
-        ending: it.ending,
+        state: it.state,
         value: raw(&it.value),
+        error: it.error.as_deref(),
     });
     StepRecord {
         name: &step.name,
         kind: match step.kind {
-            StepKind::Work => "step",
+            StepKind::Step => "step",
             StepKind::Sleep => "sleep",
             StepKind::Event => "event",
             StepKind::Call { .. } => "call",
@@ -143,8 +155,8 @@ fn step_record(step: &Step) -> StepRecord<'_> {
             StepState::Abandoned => "abandoned",
             StepState::Early => "early",
         },
-        began: text::timestamp(step.began),
-        ends: step.ends.map(text::timestamp),
+        started_at: text::timestamp(step.started_at),
+        ends_at: step.ends_at.map(text::timestamp),
         value: raw(&step.value),
         children: children.collect(),
     }
@@ -180,12 +192,12 @@ pub(super) fn describe(
         table.row([
             &step.name,
             &step_kind(step),
-            &text::relative(step.began),
+            &text::relative(step.started_at),
             &step_state(step),
             value,
         ]);
         for child in notable_children(step, CHILDREN) {
-            let value = child.value.as_deref().unwrap_or_default();
+            let value = child.value.as_deref().or(child.error.as_deref()).unwrap_or_default();
             table.row([&format!("  {}", child.jid), "child", "", &child_state(child), value]);
         }
         if let more @ 1.. = step.children.len().saturating_sub(CHILDREN) {

@@ -52,6 +52,8 @@ impl<J: Job> fmt::Debug for Child<J> {
 }
 
 /// What a job can [call](crate::JobContext::call): any job, or a [`Child`].
+///
+/// Only exq implements it, and its hidden items may change in any release.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a job to call",
     label = "not a job",
@@ -64,7 +66,7 @@ pub trait IntoChild {
     /// The value that the job gives.
     type Output: JobValue;
 
-    /// The job with its options.
+    #[doc(hidden)]
     fn into_child(self) -> Child<Self::Job>;
 }
 

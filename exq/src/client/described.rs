@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Request, Role};
 use crate::Result;
-use crate::job::{Routing, Spec};
+use crate::job::{Routing, Spec, text_of};
 use crate::store::Due;
 use crate::wire::Timestamp;
 
@@ -41,9 +40,9 @@ pub(crate) struct Described {
     #[serde(skip_serializing)]
     replace: Option<bool>,
     #[serde(skip_serializing)]
-    partition: Option<Value>,
+    partition: Option<Box<RawValue>>,
     #[serde(skip_serializing)]
-    ordered_by: Option<Value>,
+    ordered_by: Option<Box<RawValue>>,
     #[serde(skip_serializing)]
     priority: Option<String>,
     #[serde(skip_serializing)]
@@ -74,10 +73,10 @@ impl Described {
             (None, Some(time)) => Due::At(Timestamp::from_secs(time)),
             (Some(_), Some(_)) => return Err(request.refusal("it has `delay` and `at`; give one")),
         };
-        let name = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let name = |json: Box<RawValue>| text_of(json.get());
         request.routing = Routing {
-            partition: self.partition.map(name),
-            sequence: self.ordered_by.map(name),
+            partition: self.partition.and_then(name),
+            sequence: self.ordered_by.and_then(name),
             priority: self.priority.map(|text| text.parse()).transpose()?,
             holds: None,
         };

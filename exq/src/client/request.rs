@@ -11,7 +11,8 @@ use crate::config::{Settings, check_queue_name};
 use crate::job::{Routing, Spec, Typed, encode_raw_args, unique_token};
 use crate::store::{Due, IfHeld, Lock, NewJob};
 use crate::wire::{
-    ActiveJob, DEFAULT_QUEUE, Draft, OnDead, Timestamp, Uniqueness, new_jid, without_elixir_prefix,
+    ActiveJob, DEFAULT_QUEUE, Draft, OnDead, TICK_FIELD, Timestamp, Uniqueness, new_jid,
+    without_elixir_prefix,
 };
 use crate::{Error, Result, UniqueUntil};
 
@@ -154,7 +155,7 @@ impl Request {
             return Err(refuse(&"it would be due after the year 4999; give an earlier time"));
         }
 
-        let for_resque = settings.resque_queues.iter().any(|name| *name == self.queue);
+        let for_resque = settings.is_resques(&self.queue);
         let route = self.routing.route(self.spec, &self.args, &self.queue, &jid, now);
         let mut route = route.map_err(|problem| refuse(&problem))?;
         if record.is_some() {
@@ -217,7 +218,9 @@ impl Request {
     }
 
     fn debounce(&self) -> Option<Duration> {
-        self.spec?.debounce.filter(|_| self.role != Role::Callback)
+        // Ticks that came faster than the quiet time would put each other off for ever.
+        let is_exempt = || self.role == Role::Callback || self.extra.contains_key(TICK_FIELD);
+        self.spec?.debounce.filter(|_| !is_exempt())
     }
 
     pub fn lock(&self, settings: &Settings, now: Timestamp) -> Result<Option<Lock>> {
@@ -268,10 +271,10 @@ impl Request {
             (None, _, Some(_)) => Err("`unique_token` needs `unique_for`; add that too"),
             (None, Some(_), _) => Err("`unique_until` needs `unique_for`; add that too"),
             (Some(Duration::ZERO), ..) => Err("`unique_for` must be longer than zero"),
-            _ if self.replace && is_serial => {
-                Err("`replace` keeps the last of two waiting jobs, and \"serial\" the first; set \
-                 `unique_until` to \"success\"")
-            }
+            _ if self.replace && self.until() != UniqueUntil::Success => Err(
+                "`replace` needs a lock that lasts until its job has ended, and no longer; set \
+                 `unique_until` to \"success\"",
+            ),
             (Some(period), ..) if self.replace => {
                 Ok(Some((period, IfHeld::Replace { within: None })))
             }

@@ -78,6 +78,10 @@ macro_rules! settings {
 exq_macros::setting_syntax!();
 
 impl Settings {
+    pub(crate) fn is_resques(&self, queue: &str) -> bool {
+        self.resque_queues.iter().any(|name| name == queue)
+    }
+
     pub(crate) fn is_in_memory(&self) -> bool {
         self.url.expose().trim().eq_ignore_ascii_case("memory://")
     }

@@ -15,7 +15,7 @@ pub use self::args::{ArgsError, ArgsReader, ArgsWriter, argument};
 pub(crate) use self::args::{Fits, Typed, decode_args, encode_args, encode_raw_args, fits};
 pub(crate) use self::backoff::default_backoff;
 pub use self::outcome::{Failure, JobOutput, JobResult, Kept, Outcome};
-pub(crate) use self::routing::{Routing, check_partition_name};
+pub(crate) use self::routing::{Routing, check_partition_name, text_of};
 pub use self::steer::JobError;
 pub(crate) use self::steer::{Course, Steer};
 pub use self::unique::UniqueUntil;

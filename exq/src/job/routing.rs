@@ -101,7 +101,8 @@ fn name_from(args: &str, indexes: &[usize]) -> Option<String> {
     Some(indexes.iter().map(escaped).collect::<Vec<_>>().join(","))
 }
 
-fn text_of(json: &str) -> Option<String> {
+/// The name that one JSON value gives to a partition or a sequence.
+pub(crate) fn text_of(json: &str) -> Option<String> {
     match serde_json::from_str(json) {
         Ok(Value::Null) => None,
         Ok(Value::String(text)) => Some(text),

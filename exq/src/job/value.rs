@@ -15,6 +15,8 @@ const VALUE_BYTES: usize = 1 << 20;
 
 /// What a result, a step's value, an event or a checkpoint can be: anything that serde can write as
 /// JSON and read back. Its JSON may have 1 MiB.
+///
+/// Only exq implements it, and its hidden items may change in any release.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` can't be a job's value, which is stored as JSON",
     label = "needs `Serialize + DeserializeOwned + Send`",

@@ -46,7 +46,9 @@ pub(super) struct Table {
 
 pub(super) async fn migrate(pool: &PgPool) -> Result<()> {
     // `IF NOT EXISTS` fails when two sessions race.
-    let sql = format!("SELECT pg_advisory_xact_lock(hashtext('exq_outbox')); {MIGRATION}");
+    let lock = "SELECT pg_advisory_xact_lock(hashtext('exq_outbox'))";
+    // Or each boot would log that the tables exist.
+    let sql = format!("{lock}; SET LOCAL client_min_messages = warning; {MIGRATION}");
     let done = pool.execute(AssertSqlSafe(sql)).await;
     done.map(drop).map_err(|error| failure("make the outbox's tables", error))
 }

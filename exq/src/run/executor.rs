@@ -95,7 +95,7 @@ impl Executor {
         let is_final = given.as_ref().is_some_and(|route| {
             route.sequence.is_some() || (spec.ordered_by.is_empty() && !route.partition.is_empty())
         });
-        if is_final || settings.resque_queues.iter().any(|name| name == queue) {
+        if is_final || settings.is_resques(queue) {
             return None;
         }
         let (chosen, now) = (given.clone().map(Routing::chosen), self.clock.now());

@@ -70,8 +70,8 @@ pub(crate) use queue::{QueueReport, Queues, Watcher};
 #[cfg(test)]
 pub(crate) use records::Cancelled;
 pub(crate) use records::{
-    Brood, Change, Conclusion, JOURNAL_BYTES, Note, Noted, RecordReport, Records, Refusal, Sent,
-    Whereabouts,
+    Admission, Brood, Change, Conclusion, JOURNAL_BYTES, Note, Noted, RecordReport, Records,
+    Refusal, Sent, Whereabouts,
 };
 pub(crate) use refusals::Refusals;
 pub(crate) use reports::{Period, ProcessReport, Reports, Tally};

@@ -16,7 +16,7 @@ use super::seat::{Courier, Seat};
 use crate::api::StoredJob;
 use crate::client::Backend;
 use crate::run::{Activity, Environment, Executor, MISSING_STATE, Stack, TypeMap};
-use crate::store::{Destination, Fate, Pick, Store, Tally};
+use crate::store::{Destination, Fate, Pick, Tally};
 use crate::wire::{Payload, Timestamp};
 use crate::{Client, Error, Outcome, Result};
 
@@ -27,6 +27,8 @@ pub(super) struct Driver {
     pub middleware: Stack,
     pub stop: CancellationToken,
     pub faults: Option<Arc<Mutex<Faults>>>,
+    /// Whether the test lets time pass. Otherwise it waits out no delay, and so no job's pause.
+    pub keeps_time: bool,
 }
 
 /// What has come of trying some jobs.
@@ -73,7 +75,7 @@ impl Driver {
         for job in jobs {
             let payload = Bytes::copy_from_slice(job.raw());
             let queue: Arc<str> = job.queue().unwrap_or_default().into();
-            if job.is_successor() || is_paused(&**store, &queue, &job).await? {
+            if job.is_successor() || self.paused_until(&job).await?.is_some() {
                 continue;
             }
             let Some(mut seat) = Seat::take(&**store, &job, &payload, &queue).await? else {
@@ -99,6 +101,19 @@ impl Driver {
             }
         }
         Ok(round)
+    }
+
+    /// When the pause of a job's queue or partition ends, if there is one that counts.
+    pub async fn paused_until(&self, job: &StoredJob) -> Result<Option<Timestamp>> {
+        let (store, queue) = (&self.client.backend()?.store, job.queue().unwrap_or_default());
+        if store.paused(&[queue.to_owned()]).await? == [true] {
+            return Ok(Some(Timestamp::MAX));
+        }
+        let partition = Pick::Named(job.partition().unwrap_or_default().to_owned());
+        let report = store.partitions(queue, partition, 1).await?.pop();
+        Ok(report
+            .and_then(|it| it.paused_until)
+            .filter(|end| self.keeps_time || *end == Timestamp::MAX))
     }
 
     /// Gives how the run has ended, if there was one, and the job's fate.
@@ -194,12 +209,4 @@ fn in_order_of_arrival(queues: Vec<Vec<StoredJob>>) -> Vec<StoredJob> {
         fronts.min_by_key(|(enqueued_at, _)| *enqueued_at)?.1.next()
     };
     std::iter::from_fn(next).collect()
-}
-
-/// A job's own pause of its partition doesn't count, since the kit waits out no delay.
-async fn is_paused(store: &dyn Store, queue: &str, job: &StoredJob) -> Result<bool> {
-    let partition = Pick::Named(job.partition().unwrap_or_default().to_owned());
-    let reports = store.partitions(queue, partition, 1).await?;
-    Ok(reports.iter().any(|report| report.paused_until == Some(Timestamp::MAX))
-        || store.paused(&[queue.to_owned()]).await? == [true])
 }

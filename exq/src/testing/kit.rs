@@ -211,6 +211,7 @@ impl Kit {
             middleware: state.middleware.clone(),
             stop: state.stop.clone(),
             faults: state.faults.clone(),
+            keeps_time: false,
         }
     }
 }

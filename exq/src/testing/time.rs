@@ -16,7 +16,7 @@ use crate::{Error, Result};
 const MOST_DETOURS: usize = 50_000;
 
 /// Moves the test's clock on, and runs each job when it falls due: those in queues at once, and then the
-/// scheduled ones, the retries, and those whose sleep or wait ends. Unique locks and results expire.
+/// scheduled ones, the retries, and those whose sleep, wait or partition's pause ends. Unique locks and results expire.
 ///
 /// Only exq's clock moves: not `SystemTime`, nor Tokio's timers. Schedules fire in
 /// [`fire_ticks`](super::fire_ticks).
@@ -74,6 +74,7 @@ async fn drain_with(fault: Fault) -> Vec<Run> {
 
 /// Lets so much time pass, or as much as the jobs need.
 async fn pass(driver: Driver, mut left: Option<Duration>) -> Result<Vec<Run>> {
+    let driver = Driver { keeps_time: left.is_some(), ..driver };
     let (clock, mut runs) = (driver.client.backend()?.clock.clone(), Vec::<Run>::new());
     let (mut rounds, mut detours) = (0, 0);
     while rounds < MOST_ROUNDS && (left.is_some() || detours < MOST_DETOURS) {
@@ -85,8 +86,14 @@ async fn pass(driver: Driver, mut left: Option<Duration>) -> Result<Vec<Run>> {
             (rounds, detours) = if has_crashed { (0, detours + 1) } else { (rounds + 1, detours) };
             continue;
         }
-        let mut times = driver.timed().await?.into_iter().filter_map(|job| job.entry.time);
-        let next = times.find(|time| now < *time && *time < Timestamp::MAX);
+        let mut times = Vec::new();
+        for job in driver.queued().await?.into_iter().chain(driver.timed().await?) {
+            match job.entry.time.filter(|time| now < *time) {
+                Some(time) => times.push(time),
+                None => times.extend(driver.paused_until(&job).await?),
+            }
+        }
+        let next = times.into_iter().filter(|time| *time < Timestamp::MAX).min();
         match next
             .map(|time| time.since(clock.now()))
             .filter(|wait| left.is_none_or(|left| *wait <= left))

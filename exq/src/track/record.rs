@@ -7,12 +7,10 @@ use super::JobStatus;
 use crate::client::Backend;
 use crate::job::encode_value;
 use crate::run::fates;
-use crate::run::steps::log::ending_of;
+use crate::run::steps::log::{NAME_BYTES, ending_of};
 use crate::store::{Backoff, End, Entry, PAGE_JOBS, Place, RecordReport, Sent, Store};
 use crate::wire::{JournalEntry, Payload, Route};
 use crate::{Client, Error, EventRefusal, Result};
-
-const NAME_BYTES: usize = 1024;
 
 /// What Redis knows of a job beside its payload. [`Api::record`](crate::Api::record) gives one.
 ///

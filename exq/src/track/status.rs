@@ -41,6 +41,8 @@ pub enum JobState {
     Deleted,
     /// A later call has [replaced](crate::Enqueue::replace) or debounced it.
     Superseded,
+    /// A child that was never enqueued, since an equal job held its unique lock.
+    Duplicate,
     /// There is no such job, or its `keep_result` has passed.
     #[default]
     Unknown,
@@ -81,9 +83,15 @@ impl JobState {
             Report::Cancelled => Self::Cancelled,
             Report::Deleted => Self::Deleted,
             Report::Superseded => Self::Superseded,
-            Report::Duplicate => Self::Unknown,
+            Report::Duplicate => Self::Duplicate,
             Report::Revived => Self::Waiting,
         }
+    }
+
+    /// Whether a job that has ended so is in no list, not even the dead set.
+    #[cfg(any(feature = "cli", feature = "web"))]
+    pub(crate) fn is_gone(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Deleted | Self::Superseded)
     }
 
     /// Whether [`result`](crate::Tracked::result) would answer at once.
@@ -104,6 +112,7 @@ impl fmt::Display for JobState {
             Self::Cancelled => "cancelled",
             Self::Deleted => "deleted",
             Self::Superseded => "superseded",
+            Self::Duplicate => "duplicate",
             Self::Unknown => "unknown",
         })
     }

@@ -27,7 +27,7 @@ pub(crate) enum JournalEntry {
         at: Timestamp,
         until: Timestamp,
     },
-    /// Of an event and a timeout with one name, the first counts.
+    /// Of an event and a timeout with one name, the first counts, unless a `Verdict` has opened the name.
     Event {
         name: String,
         at: Timestamp,
@@ -36,6 +36,11 @@ pub(crate) enum JournalEntry {
     Timeout {
         name: String,
         at: Timestamp,
+    },
+    /// A run could or couldn't read the event. One that doesn't fit stands until the next replaces it.
+    Verdict {
+        name: String,
+        fits: bool,
     },
     /// `number` tells the call's children from those of the job's other calls.
     Call {

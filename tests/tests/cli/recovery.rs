@@ -149,7 +149,7 @@ fn a_suspect_that_waits_its_turn_says_so_and_why() {
     let waiting = eventually("the second to be sent away", || {
         json_of(exq(&redis, &["list", "scheduled"])).get(0).cloned()
     });
-    let facts = |job: Value| json!([job["jid"], job["crashes"], job["waits_for_turn"]]);
+    let facts = |job: Value| json!([job["jid"], job["crashes"], job["waits_as_suspect"]]);
     assert_eq!(facts(waiting), json!(["second", 3, true]));
     assert_eq!(facts(json_of(exq(&redis, &["show", "first"]))), json!(["first", 3, false]));
 

@@ -78,6 +78,10 @@ fn an_operator_reads_a_timeline_sends_an_event_and_retries_from_the_top() {
 
     misused(exq(&desk.redis, &["send", &jid, "verdict", "{"]));
     exq(&desk.redis, &["send", "nobody", "verdict"]).fails();
+    assert_says(
+        &exq(&desk.redis, &["send", &jid, "verdikt"]).succeeds().stderr(),
+        &["\"verdict\""],
+    );
     assert_eq!(desk.json(&["send", &jid, "verdict", "false"]), json!({"sent": 1}));
     desk.has_dead(1);
     exq(&desk.redis, &["send", &jid, "verdict", "true"]).fails();

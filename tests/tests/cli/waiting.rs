@@ -32,7 +32,7 @@ fn a_schedule_is_put_listed_and_removed() {
     put("0 9 * * mon", "[7]").args(["--timezone", "asia/tokyo"]).succeeds();
     exq(&redis, &["put-schedule", "another", "@hourly", "Theirs", "--queue", "ruby"]).succeeds();
     let listed = &json_of(exq(&redis, &["schedules", "--from", "w"]))[0];
-    let fields = ["name", "queue", "timezone", "is_stored"].map(|name| listed[name].clone());
+    let fields = ["name", "queue", "timezone", "stored"].map(|name| listed[name].clone());
     assert_eq!(json!(fields), json!(["welcome:7", "mail", "Asia/Tokyo", true]));
     assert_says(
         &exq(&redis, &["schedules", "--limit", "1"]).succeeds().output(),

@@ -26,7 +26,7 @@ async fn a_plain_row_takes_options_however_it_is_typed() {
     let shop = Shop::open().await;
     shop.insert("\u{feff}\r\n {\"class\": \"Theirs\",\r\n \"args\": [1180591620717411303425], \"queue\": null, \"jid\": \"j\"}\r\n").await;
     shop.insert(
-        r#"{"class":"Theirs", "queue":"q", "max_retries":1, "delay":3600, "partition":42, "ordered_by":"s",
+        r#"{"class":"Theirs", "queue":"q", "max_retries":1, "delay":3600, "partition":1180591620717411303425, "ordered_by":"s",
             "priority":" HIGH", "unique_for":60, "unique_token":"t", "replace":true, "fields":{"user":{"id":7}}}"#,
     )
     .await;
@@ -39,7 +39,7 @@ async fn a_plain_row_takes_options_however_it_is_typed() {
     let job = api.scheduled().page(0, 1).await.unwrap().remove(0);
     assert_eq!(
         (job.queue(), job.partition(), job.sequence(), job.priority()),
-        (Some("q"), Some("42"), Some("s"), Priority::High)
+        (Some("q"), Some("1180591620717411303425"), Some("s"), Priority::High)
     );
     assert_eq!(
         (job.field("retry"), job.field("user")),

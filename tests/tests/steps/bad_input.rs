@@ -135,9 +135,7 @@ async fn nothing_waits_on_a_job_that_is_not_there_and_a_bad_event_stores_nothing
             assert!(matches!(error, Err(Error::InvalidInput { .. })), "{error:?}");
         }
         job.send("go", "not a number").await.unwrap();
-        assert!(
-            ending(result(&job).await).1.starts_with(r#"step "go": its saved value doesn't fit"#)
-        );
+        assert!(ending(result(&job).await).1.starts_with(r#"step "go": its event doesn't fit"#));
     })
     .await;
 }
@@ -173,4 +171,52 @@ async fn a_step_waits_for_the_last_old_worker_to_go() {
     redis.run(&["ZREM", "exq:xq:owners", "old"]);
     side.client.api().retries().run_all_now().await.unwrap();
     side.log.has("a").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_event_that_does_not_fit_stands_until_another_replaces_it_or_a_run_can_read_it() {
+    for mended_by in ["another event", "a deploy"] {
+        on_both_stores(async |url| {
+            let (side, _workers) = start(url, async |cx| {
+                let read: exq::JobResult<Value> = if cx.log.count("a deploy") == 0 {
+                    cx.job.wait_for::<u8>("count", HOUR).await.map(Value::from).map_err(Into::into)
+                } else {
+                    Ok(cx.job.wait_for::<String>("count", HOUR).await?.into())
+                };
+                let value = read.map_err(|error| exq::JobError::retry_in(HOUR, error))?;
+                cx.job.wait_for::<()>("go", HOUR).await?;
+                Ok(value)
+            })
+            .await;
+            let (api, job) = (side.client.api(), side.run("a").await);
+            job.send("count", "seven").await.unwrap();
+            exq_harness::eventually_async("the failure", async || {
+                api.retries().count().await.unwrap() == 1
+            })
+            .await;
+            let timeline = api.record(job.jid()).timeline().await.unwrap();
+            assert_eq!(timeline.steps[0].state, exq::api::StepState::Failed);
+
+            side.log.add(mended_by);
+            let expected = if mended_by == "a deploy" {
+                Value::from("seven")
+            } else {
+                job.send("count", 7).await.map(|()| 7.into()).unwrap()
+            };
+            api.retries().run_all_now().await.unwrap();
+            reaches(&job, exq::JobState::Resting).await;
+            // The job has acted on the value, so it must never change.
+            assert!(matches!(job.send("count", 8).await, Err(exq::Error::EventRefused { .. })));
+            job.send("go", ()).await.unwrap();
+            assert_eq!(result(&job).await.unwrap(), expected);
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_steps_own_error_can_be_downcast() {
+    let work = async { Err::<(), _>(std::fmt::Error.into()) };
+    let error = exq::JobContext::new().step("a", work).await.unwrap_err();
+    assert!(error.get_ref().is::<std::fmt::Error>());
 }

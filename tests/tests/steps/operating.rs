@@ -62,7 +62,7 @@ async fn a_timeline_shows_each_step_and_a_resting_job_is_counted_found_checked_a
             ]
         );
         assert_eq!(
-            (timeline.steps[4].ends, &timeline.steps[5].kind),
+            (timeline.steps[4].ends_at, &timeline.steps[5].kind),
             (job.time(), &StepKind::Sleep)
         );
         assert_eq!(
@@ -71,7 +71,7 @@ async fn a_timeline_shows_each_step_and_a_resting_job_is_counted_found_checked_a
         );
 
         let child = &timeline.steps[1].children[0];
-        assert_eq!((child.ending, child.value.as_deref()), (Some(JobState::Succeeded), Some("5")));
+        assert_eq!((child.state, child.value.as_deref()), (Some(JobState::Succeeded), Some("5")));
         let of_child = api.record(&child.jid).timeline().await.unwrap();
         assert_eq!(
             (of_child.parent.as_deref(), of_child.result.as_deref()),

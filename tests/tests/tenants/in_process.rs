@@ -59,7 +59,7 @@ async fn a_dead_job_lets_its_sequence_go_on_unless_it_holds_it_for_an_operator()
             let job =
                 eventually_async("a death", async || api.dead().find(jid).await.unwrap()).await;
             let sequence = api.partition("hooks", "").sequences(9).await.unwrap().remove(0);
-            assert!(job.holds_sequence() && sequence.is_held);
+            assert!(job.holds_sequence() && sequence.held);
             assert_eq!((&*sequence.name, sequence.first_jid.as_deref()), ("9", Some(jid)));
             job
         };

@@ -40,6 +40,17 @@ async fn the_kit_heeds_an_operators_pause_and_waits_out_no_jobs() {
     assert_eq!(log.text(), "a~ c b");
 }
 
+#[exq::test]
+async fn a_jobs_pause_ends_when_the_test_lets_its_time_pass() {
+    let (client, log) = set_up();
+    let jobs = [hook(&client, 1, "a~"), hook(&client, 1, "b"), hook(&client, 2, "other")];
+    exq::enqueue_all(jobs).await.unwrap();
+    testing::advance(Duration::ZERO).await;
+    assert_eq!(log.text(), "a~ other");
+    testing::advance(Duration::from_hours(2)).await;
+    assert_eq!(log.text(), "a~ other b");
+}
+
 #[tokio::test]
 async fn a_function_that_pauses_its_partition_can_be_called_without_a_client() {
     let log = Log::default();

@@ -137,8 +137,8 @@ async fn a_partition_says_why_it_waits() {
                 [
                     Some(Wait::Concurrency),
                     Some(Wait::Resume),
-                    Some(Wait::PauseEnd(_)),
-                    Some(Wait::Rate(_)),
+                    Some(Wait::PauseEnd { .. }),
+                    Some(Wait::Rate { .. }),
                     Some(Wait::Sequence)
                 ]
             )

@@ -4,6 +4,7 @@
 mod debounce;
 mod lazy;
 mod on_dead;
+mod pairs;
 mod replace;
 mod schedules;
 mod serial;

@@ -35,9 +35,7 @@ async fn a_schedule_is_added_changed_and_removed_while_workers_run() {
             side.log.has(&format!("-{id}")).await;
         }
         let [status] = &api.schedules().await.unwrap()[..] else { panic!() };
-        assert!(
-            status.is_stored && status.last_tick.is_some() && status.last_tick < status.next_tick
-        );
+        assert!(status.stored && status.last_tick.is_some() && status.last_tick < status.next_tick);
         assert_eq!((&*status.class, status.args.as_deref()), ("Plain", Some(r#"["second"]"#)));
         assert!(api.remove_schedule("s").await.unwrap());
         assert_eq!(api.schedules().await.unwrap(), []);

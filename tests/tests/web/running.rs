@@ -74,7 +74,7 @@ fn a_job_that_cannot_stop_yet_shows_that_it_was_asked() {
     browser.sees("It is cancelled, and has yet to stop.");
     assert_eq!(browser.evaluate("document.querySelector('[name=cancel]')"), Value::Null);
     let listed = fleet.worker().args(["list", "running", "--json"]).succeeds().stdout();
-    assert_eq!(serde_json::from_str::<Value>(&listed).unwrap()[0]["is_stopping"], true);
+    assert_eq!(serde_json::from_str::<Value>(&listed).unwrap()[0]["cancelled"], true);
     fleet.open("gate");
 }
 

@@ -9,12 +9,11 @@ use tokio::time::timeout;
 
 use super::StepError;
 use super::journal::{Journal, State};
-use super::log::{Kind, MOST_STEPS};
+use super::log::{Kind, MOST_STEPS, NAME_BYTES};
 use super::rest::Waiting;
 use crate::wire::{JournalEntry, Timestamp};
 use crate::{JobContext, JobValue};
 
-const NAME_BYTES: usize = 1024;
 /// How often a run that can't rest yet looks for events and for its children's ends.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 

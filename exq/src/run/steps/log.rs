@@ -1,12 +1,14 @@
 //! What the entries of a journal add up to. No I/O.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::value::RawValue;
 
 use crate::Ending;
 use crate::wire::{JournalEntry, Report, Spawned, Timestamp};
 
+/// The most bytes in the name of a step or an event.
+pub(crate) const NAME_BYTES: usize = 1024;
 pub(super) const MOST_STEPS: usize = 10_000;
 pub(super) const MOST_CHILDREN: usize = 50_000;
 
@@ -19,6 +21,8 @@ pub(crate) struct Log {
     pub items: Vec<Item>,
     /// By name: when its event came or its wait timed out, and the event's value.
     pub events: BTreeMap<String, (Timestamp, Option<Box<RawValue>>)>,
+    /// The names of the events that the latest run to read them has found not to fit.
+    pub misfits: BTreeSet<String>,
     pub is_cancelled: bool,
     by_name: HashMap<String, usize>,
     /// By the id of its record, a child's item and its index there.
@@ -152,8 +156,13 @@ impl Log {
             JournalEntry::Sleep { name, at, until } => self.begin(name, at, Kind::Sleep { until }),
             JournalEntry::Wait { name, at, until } => self.begin(name, at, Kind::Wait { until }),
             JournalEntry::Event { name, at, value } => {
+                if self.misfits.remove(&name) {
+                    self.events.remove(&name);
+                }
                 self.events.entry(name).or_insert((at, Some(value)));
             }
+            JournalEntry::Verdict { name, fits: true } => _ = self.misfits.remove(&name),
+            JournalEntry::Verdict { name, fits: false } => _ = self.misfits.insert(name),
             JournalEntry::Timeout { name, at } => _ = self.events.entry(name).or_insert((at, None)),
             JournalEntry::Call { name, at, number, class, count } => {
                 let (children, succeeded) = (vec![None; count.min(MOST_CHILDREN)], 0);

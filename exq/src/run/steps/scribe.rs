@@ -103,7 +103,7 @@ impl Scribe {
         let (mut route, mut changes) = (job.route().unwrap_or_default(), Vec::new());
         if route.record.is_none() {
             let settings = &self.journal.environment.client.backend()?.settings;
-            if settings.resque_queues.iter().any(|name| **name == **queue) {
+            if settings.is_resques(queue) {
                 return Err(Error::input(format!(
                     "the queue {queue:?} is shared with Resque, so its jobs can't have steps, \
                      checkpoints or results; use a queue that is not in `resque_queues`"

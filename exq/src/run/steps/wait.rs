@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::value::RawValue;
-
 use super::StepError;
 use super::claim::Claim;
 use super::journal::State;
 use super::log::Kind;
-use crate::store::Change;
+use crate::store::{Admission, Change};
 use crate::wire::{JournalEntry, Timestamp};
 use crate::{JobContext, JobValue};
 
@@ -43,7 +41,7 @@ impl JobContext {
     ///
     /// # Errors
     ///
-    /// Those of `sleep`, and an event that is not a `T`.
+    /// Those of `sleep`, and an event that is not a `T`. Another may then be sent in its place.
     pub fn wait_for<T: JobValue>(
         &self,
         name: &str,
@@ -51,8 +49,11 @@ impl JobContext {
     ) -> impl Future<Output = Result<Option<T>, StepError>> + Send + use<T> {
         let (mut claim, given) = (Claim::new(self, name), self.given(name));
         async move {
-            let event = wait_for(&mut claim, timeout).await.map(|event| given.or(event));
-            let outcome = event.and_then(|event| event.map(|json| claim.decode(&json)).transpose());
+            let outcome = match (wait_for(&mut claim, timeout).await, given) {
+                (Ok(()), Some(json)) => claim.decode(&json).map(Some),
+                (Ok(()), None) => read_event(&claim).await,
+                (Err(error), _) => Err(error),
+            };
             claim.settle(outcome)
         }
     }
@@ -66,24 +67,52 @@ async fn sleep(claim: &mut Claim, period: Duration) -> Result<(), StepError> {
     claim.wait(until, |state| (state.now() >= until).then_some(())).await
 }
 
-async fn wait_for(
-    claim: &mut Claim,
-    timeout: Duration,
-) -> Result<Option<Box<RawValue>>, StepError> {
+/// Waits until the log has the event or its timeout.
+async fn wait_for(claim: &mut Claim, timeout: Duration) -> Result<(), StepError> {
     claim.begin(|kind| matches!(kind, Kind::Wait { .. })).await?;
     let (name, at) = (claim.name.to_string(), claim.began);
     claim.save(&[JournalEntry::Wait { name: name.clone(), at, until: at.plus(timeout) }]).await?;
-    let (until, event) =
-        (deadline(claim), |state: &State| Some(state.log.events.get(&name)?.1.clone()));
+    let until = deadline(claim);
     loop {
-        let look =
-            |state: &State| event(state).map(Some).or((state.now() >= until).then_some(None));
-        if let Some(outcome) = claim.wait(until, look).await? {
-            return Ok(outcome);
+        let look = |state: &State| {
+            let has_ended = state.log.events.contains_key(&name);
+            (has_ended || state.now() >= until).then_some(has_ended)
+        };
+        if claim.wait(until, look).await? {
+            return Ok(());
         }
         // An event that gets into the journal first still wins.
         let entry = JournalEntry::Timeout { name: name.clone(), at: until };
-        claim.journal.append(&name, &[entry], vec![Change::Timeout(name.clone())]).await?;
+        let change = Change::Event(name.clone(), Admission::Late);
+        claim.journal.append(&name, &[entry], vec![change]).await?;
+    }
+}
+
+/// An event that doesn't fit is kept, since the next deploy may read it. But its name is opened to
+/// another, and is closed again before the job is given any value.
+async fn read_event<T: JobValue>(claim: &Claim) -> Result<Option<T>, StepError> {
+    let name = &*claim.name;
+    loop {
+        let (json, is_open) = {
+            let log = &claim.journal.lock().log;
+            (log.events.get(name).and_then(|(_, json)| json.clone()), log.misfits.contains(name))
+        };
+        let Some(json) = json else { return Ok(None) };
+        let (fits, admission) = match (T::from_stored(json.get().as_bytes()), is_open) {
+            (Ok(value), false) => return Ok(Some(value)),
+            (Ok(_), true) => (true, Admission::Taken),
+            (Err(_), false) => (false, Admission::Open),
+            (Err(why), true) => {
+                return Err(claim.error(format!(
+                    "its event doesn't fit, since {why}; send one that does, which the job's next retry reads"
+                )));
+            }
+        };
+        let entry = JournalEntry::Verdict { name: name.to_owned(), fits };
+        claim
+            .journal
+            .append(name, &[entry], vec![Change::Event(name.to_owned(), admission)])
+            .await?;
     }
 }
 

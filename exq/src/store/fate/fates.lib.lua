@@ -26,11 +26,14 @@ local function read_effects()
   return effects
 end
 
--- A job that `is_dismissed` has ended already.
-local function apply_effects(effects, action, is_dismissed)
+-- `canceller` is what the job's record says. A job that its lock has dismissed has ended already, and one that
+-- its parent has cancelled is deleted, which is no death.
+local function apply_effects(effects, action, canceller)
   for _, effect in ipairs(effects) do
     effect[#effect + 1] = action
-    if not is_dismissed or effect.run == refund_start then effect.run(unpack(effect)) end
+    local is_void = canceller == 'lock' and effect.run ~= refund_start
+      or canceller == 'parent' and effect.run == EFFECTS.enqueue
+    if not is_void then effect.run(unpack(effect)) end
   end
 end
 
@@ -87,7 +90,7 @@ local function apply(fate, payload, source)
   if problem then return action .. ' ' .. (target or '') .. ': ' .. problem end
   local has_ended = action == 'done' or action == 'drop' or action == 'dead'
   if has_ended and route and route.sequence then pcall(leave_sequence, route, action == 'dead') end
-  apply_effects(fate.effects, action, record and record.cancel == 'lock')
+  apply_effects(fate.effects, action, record and record.cancel)
   if has_ended and record and record.successor then pcall(start_successor, record) end
   if record then pcall(note_move, record, route, action, target, score, source) end
 end

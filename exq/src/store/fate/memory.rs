@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::store::backend::memory::State;
+use crate::store::records::memory::Canceller;
 use crate::store::{Conclusion, Destination, Effect, Fate, Place};
 use crate::wire::{Report, Route};
 
@@ -56,8 +57,12 @@ impl State {
         if has_ended {
             self.leave_sequence(route.clone(), to == Destination::Dead);
         }
-        let is_dismissed = record.is_some_and(|id| self.is_dismissed(id));
-        let counts = |effect: &&Effect| !is_dismissed || matches!(effect, Effect::Refund(_));
+        let canceller = record.and_then(|id| self.canceller(id));
+        let counts = |effect: &&Effect| match canceller {
+            Some(Canceller::Lock) => matches!(effect, Effect::Refund(_)),
+            Some(Canceller::Parent) => !matches!(effect, Effect::Enqueue(_)),
+            Some(Canceller::Caller) | None => true,
+        };
         self.apply_effects(fate.effects.iter().filter(counts), &to);
         record.filter(|_| has_ended).and_then(|id| self.start_successor(id));
         if let Some(route) = &route {

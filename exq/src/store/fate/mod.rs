@@ -47,7 +47,8 @@ pub(crate) enum Destination {
 }
 
 /// Something else that changes when the job moves. No effect can fail. A job that was replaced or
-/// withdrawn has ended already, so of its effects only a refund counts.
+/// withdrawn has ended already, so of its effects only a refund counts. A child that its parent has
+/// cancelled is deleted, so it enqueues no hook.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Unlock(Unlock),

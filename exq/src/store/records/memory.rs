@@ -4,7 +4,7 @@ mod moves;
 mod notes;
 mod successors;
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +14,8 @@ use serde_json::value::RawValue;
 use tokio::sync::Notify;
 
 pub(crate) use self::successors::Yielding;
+use super::{Admission, Sent, Whereabouts};
 use super::{Cancelled, Conclusion, JOURNAL_BYTES, MOST_EVENTS, RecordReport, Records};
-use super::{Sent, Whereabouts};
 use crate::Result;
 use crate::store::backend::memory::{Expiring, MemoryStore, State, page_budget};
 use crate::store::{End, PAGE_JOBS, Place};
@@ -60,13 +60,12 @@ struct Record {
     checkpoint: Option<Bytes>,
     journal: Vec<Bytes>,
     bytes: usize,
-    events: HashSet<String>,
-    timeouts: HashSet<String>,
+    events: HashMap<String, Admission>,
     ended: Arc<Notify>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Canceller {
+pub(crate) enum Canceller {
     Caller,
     Parent,
     /// It was replaced or withdrawn.
@@ -160,13 +159,13 @@ impl Records for MemoryStore {
         let is_there = |record: &&mut Record| record.whereabouts != Whereabouts::Closed;
         Ok(match state.records.by_id.get_mut(id).filter(is_there) {
             None => Sent::Ended,
-            Some(record) if record.events.contains(name) => Sent::Repeated,
-            Some(record) if record.timeouts.contains(name) => Sent::Late,
+            Some(record) if record.events.get(name) == Some(&Admission::Late) => Sent::Late,
+            Some(record) if record.events.contains_key(name) => Sent::Repeated,
             Some(it) if it.events.len() >= MOST_EVENTS || !it.has_room_for(entry.len()) => {
                 Sent::Full
             }
             Some(record) => {
-                record.events.insert(name.to_owned());
+                record.events.insert(name.to_owned(), Admission::Taken);
                 record.append(entry);
                 state.wake(id);
                 Sent::Yes

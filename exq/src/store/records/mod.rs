@@ -130,11 +130,21 @@ pub(crate) enum Change {
     Rewrite(Slot, Bytes),
     Checkpoint(Bytes),
     Progress(u64, u64),
-    /// Refuses later events of this name.
-    Timeout(String),
+    /// Decides what becomes of later events of this name.
+    Event(String, Admission),
     /// Cancels the children of the call with this number.
     Abandon(u32),
     Spawn(Brood),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    /// The next is taken.
+    Open,
+    /// They are refused as [repeated](Sent::Repeated).
+    Taken,
+    /// They are refused as [late](Sent::Late), unless the name is taken.
+    Late,
 }
 
 /// Children to enqueue, each with a record. It is refused if the job has been cancelled.

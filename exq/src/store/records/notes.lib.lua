@@ -38,9 +38,13 @@ function CHANGES.progress(id)
   return { run = function() redis.call('HSET', keys.of_job('job', id), 'progress', value) end }
 end
 
-function CHANGES.timeout(id)
-  local name = next_arg()
-  return { run = function() redis.call('HSETNX', keys.of_job('events', id), name, '') end }
+-- The mark is what send.lua reads.
+function CHANGES.event(id)
+  local events, name, mark = keys.of_job('events', id), next_arg(), next_arg()
+  local function run()
+    if mark == 'open' then redis.call('HDEL', events, name) else redis.call('HSETNX', events, name, mark) end
+  end
+  return { run = run }
 end
 
 function CHANGES.abandon(id)

@@ -5,8 +5,8 @@ use bytes::Bytes;
 use redis::{Cmd, FromRedisValue, ParsingError, Value};
 use tokio::time::Instant;
 
+use super::{Admission, Sent, Whereabouts};
 use super::{Brood, Cancelled, Change, Note, Noted, RecordReport, Records, Refusal};
-use super::{Sent, Whereabouts};
 use crate::Result;
 use crate::store::backend::redis::{Call, FORMAT, Library, PAGES, RedisStore, Script};
 use crate::store::fate::redis::FATES;
@@ -127,7 +127,11 @@ impl Call<'_> {
             Change::Rewrite(slot, payload) => self.arg("rewrite").arg(slot).arg(&**payload),
             Change::Checkpoint(value) => self.arg("checkpoint").arg(&**value),
             Change::Progress(done, total) => self.arg("progress").arg(format!("{done} {total}")),
-            Change::Timeout(name) => self.arg("timeout").arg(name),
+            Change::Event(name, admission) => self.arg("event").arg(name).arg(match admission {
+                Admission::Open => "open",
+                Admission::Taken => "1",
+                Admission::Late => "",
+            }),
             Change::Abandon(call) => self.arg("abandon").arg(call),
             Change::Spawn(Brood { call, jobs, replaces, is_overdraft }) => {
                 self.arg("spawn").arg(call).range(replaces);

@@ -55,7 +55,7 @@ struct Draft {
 #[derive(Clone, Debug)]
 enum NoteDraft {
     Step,
-    Timeout(&'static str),
+    Event(&'static str, Admission),
     Abandon(u32),
     /// With the record that it replaces.
     Spawn(u32, Vec<Draft>, Option<usize>),
@@ -88,7 +88,7 @@ fn operations() -> impl Strategy<Value = Operation> {
     };
     let note = prop_oneof![
         2 => Just(NoteDraft::Step),
-        1 => name().prop_map(NoteDraft::Timeout),
+        2 => (name(), prop::sample::select(&[Admission::Open, Admission::Taken, Admission::Late][..])).prop_map(|(name, admission)| NoteDraft::Event(name, admission)),
         1 => (0..2_u32).prop_map(NoteDraft::Abandon),
         4 => (0..2_u32, vec(draft(), 1..3), prop::option::weighted(0.3, index()))
             .prop_map(|(call, drafts, old)| NoteDraft::Spawn(call, drafts, old)),
@@ -220,7 +220,7 @@ impl Player {
                 let is_for_children = |lock: &IfHeld| !matches!(lock, IfHeld::Replace { .. });
                 let change = match draft {
                     NoteDraft::Step => Change::Progress(known as u64, 9),
-                    NoteDraft::Timeout(name) => Change::Timeout((*name).into()),
+                    NoteDraft::Event(name, admission) => Change::Event((*name).into(), *admission),
                     NoteDraft::Abandon(call) => Change::Abandon(*call),
                     NoteDraft::Spawn(call, drafts, old) => Change::Spawn(Brood {
                         call: *call,

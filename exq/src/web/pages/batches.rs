@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use askama::Template;
 
+use super::PAGE_SIZE;
 use super::row::Row;
 use crate::store::Callbacks;
 use crate::web::error_page::{Answer, ErrorPage};
@@ -15,7 +16,6 @@ use crate::web::search::{Budget, search};
 use crate::web::text;
 use crate::{BatchState, BatchStatus, Error};
 
-const PAGE_SIZE: usize = 25;
 /// Short, since a live page repeats it.
 const GLANCE: Budget = Budget::new(50_000, Duration::from_secs(1));
 

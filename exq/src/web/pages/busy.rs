@@ -26,14 +26,14 @@ struct Page {
 pub(super) struct RunningRow {
     pub row: Row,
     pub process: String,
-    pub is_cancelled: bool,
+    pub cancelled: bool,
     /// Its jid, if it can be cancelled.
     pub cancel: Option<String>,
 }
 
 impl RunningRow {
     pub fn new(process: &Process, run: &RunningJob) -> Self {
-        let can_cancel = !run.is_cancelled
+        let can_cancel = !run.cancelled
             && match process.kind {
                 ProcessKind::Rust => true,
                 ProcessKind::Elixir => process.responding,
@@ -42,7 +42,7 @@ impl RunningRow {
         Self {
             row: Row { time: run.started_at, ..Row::new(&run.job) },
             process: name(process),
-            is_cancelled: run.is_cancelled,
+            cancelled: run.cancelled,
             cancel: run.job.jid().filter(|jid| can_cancel && jid.len() <= 256).map(str::to_owned),
         }
     }

@@ -9,7 +9,6 @@ use axum::response::{IntoResponse, Redirect};
 use super::busy::RunningRow;
 use super::row::Row;
 use super::timeline::{self, Steps};
-use crate::JobState;
 use crate::api::{Api, Filter, StoredJob};
 use crate::shown::{self, Argument};
 use crate::store::Search;
@@ -56,10 +55,7 @@ pub(super) async fn show(visit: Visit) -> Answer {
     let name =
         visit.query.get("jid")?.filter(|_| visit.query.all("at").next().is_none()).map(str::trim);
     if let Some(name) = name
-        && matches!(
-            visit.api.record(name).status().await?.state,
-            JobState::Succeeded | JobState::Deleted | JobState::Superseded
-        )
+        && visit.api.record(name).status().await?.state.is_gone()
     {
         return Ok(Redirect::to(&timeline::link(name)).into_response());
     }

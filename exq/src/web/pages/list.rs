@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use askama::Template;
 
+use super::PAGE_SIZE;
 use super::problems::Problems;
 use super::queues::{self, QueueRow};
 use super::row::Row;
@@ -17,7 +18,6 @@ use crate::web::scope::{ListKind, Position, Scope};
 use crate::web::search::{Budget, Matches, search_with};
 use crate::web::text;
 
-const PAGE_SIZE: usize = 25;
 pub(super) const SEARCH: Budget = Budget::new(250_000, Duration::from_secs(3));
 
 #[derive(Template)]

@@ -33,6 +33,9 @@ use super::error_page::ErrorPage;
 use super::once::carry_out;
 use super::scope::{DEAD, QUEUE, RESTING, RETRIES, SCHEDULED};
 
+/// How many rows a page of a list has.
+const PAGE_SIZE: usize = 25;
+
 pub(super) fn routes() -> Router<Arc<Dashboard>> {
     macro_rules! once {
         ($change:path) => {

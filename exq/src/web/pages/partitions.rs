@@ -70,7 +70,7 @@ pub(super) async fn show(visit: Visit) -> Answer {
         queue: queues::row(&visit.api, name).await?,
         jobs: Scope { partition: Some(own.to_owned()), ..Scope::whole(&QUEUE, Some(name)) },
         sequences: handle.sequences(ROWS).await?,
-        is_paused: matches!(partition.waits_for, Some(Wait::Resume | Wait::PauseEnd(_))),
+        is_paused: matches!(partition.waits_for, Some(Wait::Resume | Wait::PauseEnd { .. })),
         own_limits: Vec::from_iter(partition.own_limits.iter().map(Limit::to_string)).join(", "),
         partition,
     })
@@ -115,7 +115,7 @@ pub(super) async fn steer(visit: Visit, form: Params) -> Answer<Done> {
 /// The style sheet's colour for a partition's state.
 fn tone(partition: &PartitionStatus) -> &'static str {
     match partition.waits_for {
-        Some(Wait::Resume | Wait::PauseEnd(_)) => "warn",
+        Some(Wait::Resume | Wait::PauseEnd { .. }) => "warn",
         Some(Wait::Turn) => "good",
         Some(_) => "accent",
         None => "",

@@ -2,6 +2,7 @@
 
 use askama::Template;
 
+use super::PAGE_SIZE;
 use super::row::Row;
 use crate::api::{Location, StoredJob};
 use crate::store::Search;
@@ -11,8 +12,6 @@ use crate::web::once::Done;
 use crate::web::params::{Params, with};
 use crate::web::scope::Position;
 use crate::web::text;
-
-const PAGE_SIZE: usize = 25;
 
 #[derive(Template)]
 #[template(path = "recovery.html")]

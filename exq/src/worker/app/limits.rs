@@ -58,8 +58,7 @@ impl QueueLimits {
             check_queue_name(queue)
                 .and_then(|()| limits.iter().try_for_each(|limit| limit.check()))
                 .map_err(|why| wrong("limit", queue, why))?;
-            if settings.resque_queues.contains(queue) && limits.iter().any(Limit::is_per_partition)
-            {
+            if settings.is_resques(queue) && limits.iter().any(Limit::is_per_partition) {
                 let why =
                     "a queue that is shared with Resque has no partitions; remove `per_partition`";
                 return Err(wrong("limit", queue, why.to_owned()));

@@ -255,10 +255,13 @@ fn jobs_to_run() -> Result<&'static Registry> {
 
 /// Resque takes jobs from the plain list alone.
 fn check_resque_queues(registry: &Registry, settings: &Settings) -> Result<()> {
-    let is_shared = |queue| settings.resque_queues.iter().any(|name| name == queue);
     let is_hidden =
         |spec: &crate::job::Spec| spec.is_routed() || spec.keep_result.or(spec.debounce).is_some();
-    match registry.jobs().iter().find(|job| is_hidden(job.spec) && is_shared(job.spec.queue)) {
+    match registry
+        .jobs()
+        .iter()
+        .find(|job| is_hidden(job.spec) && settings.is_resques(job.spec.queue))
+    {
         None => Ok(()),
         Some(job) => Err(Error::boot(format!(
             "the job {} has a partition, an order, a priority, a result or a debounce, and its queue \

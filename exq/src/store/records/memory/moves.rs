@@ -141,7 +141,7 @@ impl State {
 
     fn forget_work(&mut self, id: &str) {
         let record = self.records.entry(id);
-        (record.journal, record.events, record.timeouts, record.checkpoint) = Default::default();
+        (record.journal, record.events, record.checkpoint) = Default::default();
         self.withdraw(id, None);
     }
 

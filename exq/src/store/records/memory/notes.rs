@@ -3,8 +3,8 @@
 use super::{Record, child_entry};
 use crate::store::backend::memory::{State, page_budget};
 use crate::store::lanes::memory::Payloads;
+use crate::store::{Admission, Stored, Whereabouts};
 use crate::store::{Brood, Change, Destination, Lane, Note, Noted, PAGE_JOBS, Place, Refusal};
-use crate::store::{Stored, Whereabouts};
 use crate::wire::{Report, Route, Timestamp};
 
 impl State {
@@ -38,7 +38,10 @@ impl State {
                 Change::Rewrite(slot, payload) => _ = slots.insert(*slot, payload.clone()),
                 Change::Checkpoint(value) => record.checkpoint = Some(value.clone()),
                 Change::Progress(done, total) => record.progress = Some((*done, *total)),
-                Change::Timeout(name) => _ = record.timeouts.insert(name.clone()),
+                Change::Event(name, Admission::Open) => _ = record.events.remove(name),
+                Change::Event(name, admission) => {
+                    record.events.entry(name.clone()).or_insert(*admission);
+                }
                 Change::Abandon(call) => self.withdraw(id, Some(*call)),
                 Change::Spawn(brood) => self.spawn(id, brood),
             }

@@ -54,8 +54,8 @@ impl State {
     }
 
     /// Whether a job has ended in its list, because another has replaced it or it was withdrawn.
-    pub fn is_dismissed(&self, id: &str) -> bool {
-        self.records.by_id.get(id).is_some_and(|it| it.canceller == Some(Canceller::Lock))
+    pub fn canceller(&self, id: &str) -> Option<Canceller> {
+        self.records.by_id.get(id)?.canceller
     }
 
     fn dismiss(&mut self, id: &str, ending: Report) {

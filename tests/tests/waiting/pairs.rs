@@ -1,0 +1,152 @@
+//! The rows of `docs/combinations.md` that belong to no one feature.
+
+use std::time::{Duration, SystemTime};
+
+use exq::testing::{self, Run};
+use exq::{
+    Child, Client, Enqueue, JobContext, JobResult, Outcome, Priority, Schedule, UniqueUntil,
+};
+
+use crate::support::*;
+
+#[exq::job(on_dead = Mourn, max_retries = 0)]
+async fn mortal(how: String) -> Outcome {
+    if how == "dies" { Outcome::discard("as planned") } else { Outcome::Done }
+}
+
+#[exq::job(debounce = "1h")]
+async fn mourn(how: String) {
+    _ = how;
+}
+
+#[exq::job]
+async fn parent(#[context] job: JobContext) -> JobResult {
+    Ok(job.call("child", Mourn { how: String::new() }).await?)
+}
+
+fn runs_of(class: &str) -> Vec<Run> {
+    testing::runs().into_iter().filter(|run| run.job().class() == Some(class)).collect()
+}
+
+fn mortal_job(how: &str) -> Enqueue {
+    Mortal::enqueue(how.into())
+}
+
+#[exq::test]
+async fn a_hook_is_not_debounced() {
+    exq::enqueue_all(["dies", "dies"].map(mortal_job)).await.unwrap();
+    testing::advance(Duration::ZERO).await;
+    assert_eq!(runs_of("Mourn").len(), 2);
+}
+
+#[exq::test]
+async fn a_job_that_is_replaced_or_withdrawn_fires_no_hook() {
+    for how in ["dies", "lives"] {
+        mortal_job(how).unique_for(HOUR).unique_token("replaced").replace().await.unwrap();
+    }
+    mortal_job("dies").unique_for(HOUR).unique_token("withdrawn").replace().await.unwrap();
+    assert!(Client::current().unwrap().withdraw("withdrawn").await.unwrap());
+    testing::drain().await;
+    assert_eq!((runs_of("Mortal").len(), runs_of("Mourn").len()), (1, 0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_child_that_its_parent_cancels_fires_no_hook() {
+    on_both_stores(async |url| {
+        let (side, _workers) = start(url, async |cx| {
+            let child = Child::new(Mortal { how: "lives".into() }, |it| it.delay(HOUR));
+            Ok(cx.job.call("child", child).await?.into())
+        })
+        .await;
+        let (api, parent) = (side.client.api(), side.run("parent").await);
+        reaches(&parent, exq::JobState::Resting).await;
+        assert!(parent.cancel().await.unwrap());
+        side.is_idle().await;
+        exq_harness::eventually_async("the child to go", async || {
+            api.stats().await.unwrap().busy == 0
+        })
+        .await;
+        // A hook would have waited, or have run, by now.
+        let stats = api.stats().await.unwrap();
+        assert_eq!((stats.enqueued, stats.scheduled, stats.processed, stats.dead), (0, 0, 1, 1));
+    })
+    .await;
+}
+
+#[exq::test]
+async fn a_child_that_can_never_be_stored_buries_its_parent_at_once() {
+    Parent::enqueue().await.unwrap();
+    testing::advance(Duration::ZERO).await;
+    let dead = Client::current().unwrap().api().dead().page(0, 9).await.unwrap();
+    assert!(dead[0].error_message().unwrap().contains("enqueue it by itself"));
+}
+
+#[exq::test]
+async fn replace_needs_a_lock_that_ends_with_its_job() {
+    for until in [UniqueUntil::Start, UniqueUntil::Expiry, UniqueUntil::Serial] {
+        let job = mortal_job("lives").unique_for(HOUR).unique_until(until).replace();
+        assert!(matches!(job.await, Err(exq::Error::InvalidJob { .. })), "{until}");
+    }
+}
+
+#[tokio::test]
+async fn a_queue_of_resques_refuses_replace_and_debounce() {
+    let client = Client::connect(exq_tests::config("memory://").resque_queues(["default"]));
+    let client = client.await.unwrap();
+    let replacing = client.enqueue(Mortal { how: "lives".into() }).unique_for(HOUR).replace();
+    for job in [replacing, client.enqueue(Mourn { how: String::new() })] {
+        assert!(job.await.unwrap_err().to_string().contains("shared with Resque"));
+    }
+}
+
+#[exq::test]
+async fn ticks_are_not_debounced() {
+    testing::schedule(Schedule::new("* * * * *", Mourn { how: "tick".into() }));
+    testing::fire_ticks(SystemTime::now(), Duration::from_mins(3)).await;
+    testing::advance(Duration::ZERO).await;
+    assert_eq!(runs_of("Mourn").len(), 3);
+}
+
+#[exq::test]
+async fn the_partition_is_no_part_of_a_token() {
+    let call = |tenant| mortal_job("lives").partition(tenant).unique_for(HOUR);
+    assert!(!call("a").await.unwrap().is_conflict());
+    assert!(call("b").await.unwrap().is_conflict());
+}
+
+#[exq::job(ordered_by = [key], hold_when_dead = true, max_retries = 0)]
+async fn entry(key: u8, fails: bool) -> JobResult {
+    _ = key;
+    if fails { Err("as planned".into()) } else { Ok(()) }
+}
+
+#[exq::test]
+async fn a_job_that_the_dead_set_does_not_keep_holds_nothing() {
+    Entry::enqueue(1, true).field("dead", false).await.unwrap();
+    Entry::enqueue(1, false).await.unwrap();
+    let runs = testing::drain().await;
+    assert_eq!(Vec::from_iter(runs.iter().map(Run::succeeded)), [false, true]);
+}
+
+#[exq::test]
+async fn a_batch_stays_pending_behind_a_held_sequence() {
+    let members = [true, false].map(|fails| Entry::enqueue(1, fails));
+    let batch = exq::batch(members).on_complete(mortal_job("lives")).await.unwrap();
+    testing::drain().await;
+    assert_eq!((batch.status().await.unwrap().pending, runs_of("Mortal").len()), (1, 0));
+}
+
+#[exq::test]
+async fn only_a_job_without_an_order_moves_to_its_retry_queue() {
+    let job = |key| Entry::enqueue(key, true).max_retries(1).field("retry_queue", "later");
+    job(1).await.unwrap();
+    let unordered = Client::current().unwrap().enqueue_raw("Unknown", [(); 0]);
+    unordered.partition("a").priority(Priority::High).field("retry_queue", "later").await.unwrap();
+    testing::advance(Duration::ZERO).await;
+
+    let mut retries = Client::current().unwrap().api().retries().page(0, 9).await.unwrap();
+    retries.sort_by_key(|job| job.sequence().is_none());
+    let [ordered, unordered] = &retries[..] else { panic!("{retries:?}") };
+    assert_eq!((ordered.queue(), unordered.queue()), (Some("default"), Some("later")));
+    assert_eq!((unordered.partition(), unordered.priority()), (Some("a"), Priority::High));
+}
