@@ -228,8 +228,8 @@ mod tests {
         let expected = [
             (600, "order … timed out after … on db1"),
             (200, "shard …: ORA-00940: no user '…'"),
-            (100, "shard …: ORA-00941: no user '…'"),
             (100, "declined"),
+            (100, "shard …: ORA-00941: no user '…'"),
         ];
         assert_eq!(found, expected);
         for Problem { id, count, .. } in problems {
