@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use exq_harness::Redis;
+use exq_harness::{Cluster, Redis};
 use exq_tests::cargo;
 use exq_tests::workers::Program;
 
@@ -15,7 +15,7 @@ use exq_tests::workers::Program;
 /// itself, having printed one line for each text, in any order.
 macro_rules! examples {
     ($($name:ident: $lines:expr,)*) => {
-        const TESTED: &[&str] = &["axum", "checkout", "dashboard", "pipeline", "prometheus", $(stringify!($name)),*];
+        const TESTED: &[&str] = &["axum", "checkout", "dashboard", "pipeline", "prometheus", "shards", $(stringify!($name)),*];
 
         $(mod $name {
             #[test]
@@ -206,4 +206,19 @@ fn the_checkout_runs_the_jobs_of_its_committed_order_alone() {
         "marked as failed: the warehouse has nothing for order 2",
     ];
     check(example("checkout").env("DATABASE_URL", postgres.url()), &lines);
+}
+
+#[test]
+fn shards_spreads_its_tenants_over_a_cluster_of_three() {
+    let lines = [0, 1, 2, 3, 4, 5].map(|it| format!("tenant {it} in {{shop-{}}}", it % 3 + 1));
+    let (lines, cluster) = (lines.each_ref().map(String::as_str), Cluster::start());
+    check(example("shards"), &lines);
+    check(example("shards").env("REDIS_URL", cluster.url()), &lines);
+
+    for node in cluster.nodes() {
+        let [counter] = &node.query::<Vec<String>>(&["KEYS", "*:stat:processed"])[..] else {
+            panic!("each shard should have one namespace");
+        };
+        assert_eq!(node.query::<u64>(&["GET", counter]), 2);
+    }
 }
