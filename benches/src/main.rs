@@ -11,6 +11,8 @@ mod proxy;
 mod release;
 mod report;
 mod scenarios;
+#[cfg(feature = "current")]
+mod sizing;
 mod subjects;
 
 use std::num::NonZeroU32;
@@ -36,7 +38,7 @@ usage: exq-bench [SCENARIO]... [OPTION]...
   --only TEXT  measure only the rows whose name begins with TEXT; may be repeated
   --rounds N   take the median of N rounds (3)
   --scale X    multiply job counts and durations by X (1)
-  --write      put the results in docs/performance.md
+  --write      update the tables that docs/performance.md has
 
 Scenarios, of which those in brackets run only when named:";
 
@@ -103,7 +105,7 @@ fn benchmark(mut args: Arguments) -> Result<()> {
         if rows.iter().any(|row| row.failed) {
             failed.push(scenario.name);
         } else if options.write {
-            page::write(scenario, &rows, &text)?;
+            page::write(scenario, &rows, &(report::figures(scenario, &rows) + "\n" + &conditions))?;
         }
     }
     eprintln!("finished in {:.0} s", start.elapsed().as_secs_f64());

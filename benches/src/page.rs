@@ -75,8 +75,10 @@ pub fn write(scenario: &Scenario, rows: &[Row], text: &str) -> Result<()> {
     let page = fs::read_to_string(&path)?;
     let (open, close) = (format!("<!-- {name} -->"), format!("<!-- /{name} -->"));
     let parts = page.split_once(&open).zip(page.split_once(&close));
-    let ((before, _), (_, after)) =
-        parts.with_context(|| format!("performance.md has no {open} and {close}"))?;
+    let Some(((before, _), (_, after))) = parts else {
+        eprintln!("{name} is only printed, since the page has no {open}");
+        return Ok(());
+    };
 
     let mut image = String::new();
     if rows.iter().any(|row| row.case.subject != rows[0].case.subject) {

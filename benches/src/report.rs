@@ -24,6 +24,7 @@ pub enum Metric {
     Crates,
     CleanBuild,
     ManyJobs,
+    Bytes,
 }
 
 impl Metric {
@@ -43,6 +44,7 @@ impl Metric {
             Self::Crates => "Crates",
             Self::CleanBuild => "Clean build, s",
             Self::ManyJobs => "200 jobs add, s",
+            Self::Bytes => "Bytes of Redis",
         }
     }
 
@@ -167,9 +169,16 @@ fn best_peer<'a>(rows: &'a [Row], metric: Metric) -> Option<&'a Row<'a>> {
     Some(scores?.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?.1)
 }
 
+fn is_exq(row: &&Row) -> bool {
+    row.case.subject.kind == Kind::Exq
+}
+
 /// The table of figures, that of targets, and the comparison with the release.
 pub fn render(scenario: &Scenario, rows: &[Row]) -> String {
-    let is_exq = |row: &&Row| row.case.subject.kind == Kind::Exq;
+    figures(scenario, rows) + &targets(scenario, rows) + &against_release(scenario, rows)
+}
+
+pub fn figures(scenario: &Scenario, rows: &[Row]) -> String {
     let main = scenario.columns[0];
     let exq = rows.iter().find(is_exq).and_then(|row| row.median(main));
     let exq = exq.filter(|_| !rows.iter().all(|row| row.case.subject.is_exq()));
@@ -185,13 +194,16 @@ pub fn render(scenario: &Scenario, rows: &[Row]) -> String {
         let ratio = exq.map(|exq| other.map(|other| number(exq / other) + "×").unwrap_or_default());
         text += &line([row.case.name()].into_iter().chain(cells).chain(ratio));
     }
+    text
+}
 
+fn targets(scenario: &Scenario, rows: &[Row]) -> String {
     let judge = |row| scenario.targets.iter().filter_map(move |target| target.judge(row, rows));
     let verdicts: String = rows.iter().filter(is_exq).flat_map(judge).collect();
-    if !verdicts.is_empty() {
-        text += &format!("\n| Subject | Target | Result | |\n|---|---|--:|---|\n{verdicts}");
+    if verdicts.is_empty() {
+        return verdicts;
     }
-    text + &against_release(scenario, rows)
+    format!("\n| Subject | Target | Result | |\n|---|---|--:|---|\n{verdicts}")
 }
 
 /// Today's figures divided by the release's. Each ratio is within one round, since the machine's

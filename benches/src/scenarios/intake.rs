@@ -1,11 +1,11 @@
-//! The scenarios about the outbox, `replace` and stored schedules.
+//! The scenarios that run in the benchmark's own process.
 
 use super::{Case, FLAT, Method, Scenario, growth};
-use crate::intake;
 use crate::report::Against::{Baseline, Nothing};
 use crate::report::Metric::*;
 use crate::report::{Figures, Target};
 use crate::subjects::EXQ;
+use crate::{intake, sizing};
 
 fn case(measure: fn(u64, f64) -> anyhow::Result<Figures>, jobs: u64, label: &str) -> Case {
     Case { jobs, label: label.into(), ..Case::defaults(&EXQ, Method::Here(measure)) }
@@ -56,5 +56,24 @@ pub fn schedules() -> Scenario {
             "Idle beside stored schedules",
             sizes.map(|(count, label)| case(intake::schedules, count, label)),
         )
+    }
+}
+
+pub fn sizes() -> Scenario {
+    let case = |measure, label| Case { once: true, ..case(measure, 20_000, label) };
+    Scenario {
+        name: "sizes",
+        title: "What each thing takes of Redis's memory",
+        cases: vec![
+            case(sizing::waiting, "a job in its queue"),
+            case(sizing::scheduled, "a scheduled job"),
+            case(sizing::lock, "a unique lock adds"),
+            case(sizing::partition, "a partition with jobs adds"),
+            case(sizing::resting, "a job that rests"),
+            case(sizing::step, "a saved step adds"),
+            case(sizing::result, "a kept result"),
+        ],
+        columns: &[Bytes],
+        ..Scenario::default()
     }
 }

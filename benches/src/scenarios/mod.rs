@@ -174,6 +174,8 @@ pub fn all() -> Vec<Scenario> {
         intake::replace(),
         #[cfg(feature = "current")]
         intake::schedules(),
+        #[cfg(feature = "current")]
+        intake::sizes(),
         build(),
         sweep("sweep", "The peers' settings, beside Redis", false),
         sweep("sweep-remote", "The peers' settings, 1 ms away", true),
@@ -224,7 +226,7 @@ fn drain() -> Scenario {
         columns: &[Rate, RedisCpu, WorkerCpu, Jobs],
         targets: vec![
             Target::at_least(Rate, 5.0, BestPeer),
-            Target::at_least(Rate, 0.4, Loop),
+            Target::at_least(Rate, 0.45, Loop),
             Target::at_most(RedisCpu, 0.25, BestPeer),
         ],
         ..Scenario::default()
