@@ -100,10 +100,8 @@ impl Session {
         let (mut database, began) =
             (PgConnection::connect(&self.postgres.url()).await?, Instant::now());
         let key = format!("exq:queue:{QUEUE}");
-        let is_noted = || {
-            let keys: Vec<String> = redis.query(&["KEYS", "exq:xq:outbox:*"]);
-            keys.iter().any(|key| redis.query::<i64>(&["TTL", key]) == -1)
-        };
+        let notes: Vec<String> = redis.query(&["KEYS", "exq:xq:outbox:*"]);
+        let is_noted = || notes.iter().any(|key| redis.query::<i64>(&["TTL", key]) == -1);
         let left = "SELECT EXISTS (SELECT FROM exq_outbox)";
         while (sqlx::query_scalar(left).fetch_one(&mut database).await? || is_noted())
             && began.elapsed() < DEADLINE

@@ -63,21 +63,24 @@ pub fn read(redis: &Redis) -> Result<Remains> {
 /// How many jobs are waiting or running, plus the lanes and owners that have yet to be recovered,
 /// plus the live workers that have yet to join.
 pub fn unfinished(redis: &Redis, live_pids: &[u32]) -> usize {
-    // One script, so that no job moves between two places unseen.
+    // One script, so that no job moves between two places unseen. It follows exq's indexes, since
+    // `KEYS` would stall the workers. A job that they miss shows as a leftover key.
     const COUNT: &str = "
-        local count = redis.call('ZCARD', 'exq:schedule') + redis.call('ZCARD', 'exq:retry')
-          + redis.call('ZCARD', 'exq:xq:routed:schedule') + redis.call('ZCARD', 'exq:xq:routed:retry')
-          + redis.call('ZCARD', 'exq:xq:resting') + #redis.call('KEYS', 'exq:xq:sizes:*')
-          + redis.call('SCARD', 'exq:xq:orphans')
-          + select(2, ARGV[1]:gsub('%d+', ''))
+        local count = redis.call('SCARD', 'exq:xq:orphans') + select(2, ARGV[1]:gsub('%d+', ''))
+        for _, set in ipairs({'schedule', 'retry', 'xq:routed:schedule', 'xq:routed:retry', 'xq:resting'}) do
+          count = count + redis.call('ZCARD', 'exq:' .. set)
+        end
+        for _, queue in ipairs(redis.call('SMEMBERS', 'exq:queues')) do
+          if queue ~= 'ticks' then count = count + redis.call('LLEN', 'exq:queue:' .. queue) end
+          count = count + redis.call('ZCARD', 'exq:xq:sizes:' .. queue)
+        end
         for _, owner in ipairs(redis.call('ZRANGE', 'exq:xq:owners', 0, -1)) do
           count = count + (ARGV[1]:find(owner:match(':%d+:'), 1, true) and -1 or 1)
-        end
-        for _, queue in ipairs(redis.call('KEYS', 'exq:queue:*')) do
-          if queue ~= 'exq:queue:ticks' then count = count + redis.call('LLEN', queue) end
-        end
-        for _, lane in ipairs(redis.call('KEYS', 'exq:xq:lane:*')) do
-          count = count + math.max(0, redis.call('HLEN', lane) - 2)
+          for _, field in ipairs(redis.call('HKEYS', 'exq:xq:owner:' .. owner)) do
+            if field:find('^lane:') then
+              count = count + math.max(0, redis.call('HLEN', 'exq:xq:' .. field) - 2)
+            end
+          end
         end
         return count";
     let pids: String = live_pids.iter().map(|pid| format!(":{pid}:")).collect();
