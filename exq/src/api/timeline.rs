@@ -184,7 +184,7 @@ impl Step {
             }
             (Some(Kind::Wait { .. }), Some((time, value))) => {
                 let state = match value {
-                    Some(_) if log.misfits.contains(name) => StepState::Failed,
+                    Some(_) if log.is_misfit(name) => StepState::Failed,
                     Some(_) => StepState::Done,
                     None => StepState::TimedOut,
                 };

@@ -37,6 +37,8 @@ pub(super) struct Round {
     pub runs: Vec<Run>,
     /// Whether any job has moved. A cancelled one does so without a run.
     pub has_moved: bool,
+    /// When the pauses end that have held jobs back.
+    pub pause_ends: Vec<Timestamp>,
 }
 
 impl Driver {
@@ -75,7 +77,9 @@ impl Driver {
         for job in jobs {
             let payload = Bytes::copy_from_slice(job.raw());
             let queue: Arc<str> = job.queue().unwrap_or_default().into();
-            if job.is_successor() || self.paused_until(&job).await?.is_some() {
+            let pause_end = self.paused_until(&job).await?;
+            if job.is_successor() || pause_end.is_some() {
+                round.pause_ends.extend(pause_end);
                 continue;
             }
             let Some(mut seat) = Seat::take(&**store, &job, &payload, &queue).await? else {
@@ -104,7 +108,7 @@ impl Driver {
     }
 
     /// When the pause of a job's queue or partition ends, if there is one that counts.
-    pub async fn paused_until(&self, job: &StoredJob) -> Result<Option<Timestamp>> {
+    async fn paused_until(&self, job: &StoredJob) -> Result<Option<Timestamp>> {
         let (store, queue) = (&self.client.backend()?.store, job.queue().unwrap_or_default());
         if store.paused(&[queue.to_owned()]).await? == [true] {
             return Ok(Some(Timestamp::MAX));

@@ -86,14 +86,9 @@ async fn pass(driver: Driver, mut left: Option<Duration>) -> Result<Vec<Run>> {
             (rounds, detours) = if has_crashed { (0, detours + 1) } else { (rounds + 1, detours) };
             continue;
         }
-        let mut times = Vec::new();
-        for job in driver.queued().await?.into_iter().chain(driver.timed().await?) {
-            match job.entry.time.filter(|time| now < *time) {
-                Some(time) => times.push(time),
-                None => times.extend(driver.paused_until(&job).await?),
-            }
-        }
-        let next = times.into_iter().filter(|time| *time < Timestamp::MAX).min();
+        let timed = driver.timed().await?;
+        let times = timed.iter().filter_map(|job| job.entry.time).filter(|time| now < *time);
+        let next = times.chain(round.pause_ends).filter(|time| *time < Timestamp::MAX).min();
         match next
             .map(|time| time.since(clock.now()))
             .filter(|wait| left.is_none_or(|left| *wait <= left))

@@ -37,7 +37,7 @@ pub(crate) enum JournalEntry {
         name: String,
         at: Timestamp,
     },
-    /// A run could or couldn't read the event. One that doesn't fit stands until the next replaces it.
+    /// A run could or couldn't read the event. One that has never fitted stands until the next replaces it.
     Verdict {
         name: String,
         fits: bool,

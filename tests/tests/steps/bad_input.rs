@@ -220,3 +220,38 @@ async fn a_steps_own_error_can_be_downcast() {
     let error = exq::JobContext::new().step("a", work).await.unwrap_err();
     assert!(error.get_ref().is::<std::fmt::Error>());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_event_that_a_run_has_read_is_not_replaced_when_a_deploy_can_no_longer_read_it() {
+    on_both_stores(async |url| {
+        let (side, _workers) = start(url, async |cx| {
+            if cx.log.count("a deploy") > cx.log.count("its rollback") {
+                let read = cx.job.wait_for::<u8>("approval", HOUR).await;
+                read.map_err(|error| exq::JobError::retry_in(HOUR, error))?;
+            }
+            let approval = cx.job.wait_for::<String>("approval", HOUR).await?;
+            cx.job.wait_for::<()>("go", HOUR).await?;
+            Ok(approval.into())
+        })
+        .await;
+        let (api, job) = (side.client.api(), side.run("a").await);
+        job.send("approval", "yes").await.unwrap();
+        exq_harness::eventually_async("the second wait", async || {
+            api.record(job.jid()).timeline().await.unwrap().steps.len() == 2
+        })
+        .await;
+        reaches(&job, exq::JobState::Resting).await;
+
+        side.log.add("a deploy");
+        job.send("go", ()).await.unwrap();
+        exq_harness::eventually_async("the failure", async || {
+            api.retries().count().await.unwrap() == 1
+        })
+        .await;
+        assert!(matches!(job.send("approval", "no").await, Err(exq::Error::EventRefused { .. })));
+        side.log.add("its rollback");
+        api.retries().run_all_now().await.unwrap();
+        assert_eq!(result(&job).await.unwrap(), "yes");
+    })
+    .await;
+}

@@ -74,11 +74,11 @@ async fn a_child_that_its_parent_cancels_fires_no_hook() {
 }
 
 #[exq::test]
-async fn a_child_that_can_never_be_stored_buries_its_parent_at_once() {
+async fn a_debounced_child_fails_its_parent() {
     Parent::enqueue().await.unwrap();
     testing::advance(Duration::ZERO).await;
-    let dead = Client::current().unwrap().api().dead().page(0, 9).await.unwrap();
-    assert!(dead[0].error_message().unwrap().contains("enqueue it by itself"));
+    let retries = Client::current().unwrap().api().retries().page(0, 9).await.unwrap();
+    assert!(retries[0].error_message().unwrap().contains("enqueue it by itself"));
 }
 
 #[exq::test]

@@ -14,7 +14,7 @@ use crate::job::encode_args;
 use crate::run::{Problem, Registry};
 use crate::store::{Brood, Change, NewJob, Stored, next_page};
 use crate::wire::{ANCESTRY_FIELD, JournalEntry, Report, Route, Spawned, Timestamp};
-use crate::{Child, Error, IntoChild, Job, JobContext, Outcome};
+use crate::{Child, IntoChild, Job, JobContext, Outcome};
 
 impl JobContext {
     /// Enqueues a job as this one's child, once, and gives its value. The job rests meanwhile, as in
@@ -160,10 +160,7 @@ async fn enqueue<J: Job>(
     let mut submission = Submission::begin(&client).map_err(|error| claim.error(error))?;
     let requests = children.into_iter().map(|child| child.into_request(&client, &ancestry));
     let jobs = requests.collect::<Result<Vec<_>, _>>().and_then(|it| submission.prepare(it));
-    let jobs = jobs.map_err(|error| match error {
-        Error::InvalidJob { .. } => claim.lasting(error),
-        _ => claim.error(error),
-    })?;
+    let jobs = jobs.map_err(|error| claim.error(error))?;
 
     let sequence = |job: &NewJob| Route::of(job.payload.as_bytes())?.sequence_key();
     let is_held = |key: String| ancestry.split(' ').any(|held| held == key);

@@ -98,6 +98,12 @@ impl State {
         self.clock.0.plus(self.clock.1.elapsed())
     }
 
+    /// Has the scribe send a write before any later one.
+    fn queue(&mut self, write: Write) {
+        self.unwritten += write.entries.iter().map(Bytes::len).sum::<usize>();
+        self.outbox.push_back(write);
+    }
+
     /// Adds what the run has dropped to a write, so that no later run takes another way.
     fn abandon_dropped(&mut self, write: &mut Write) {
         let at = self.now();
@@ -221,8 +227,7 @@ impl Journal {
                 entries.iter().for_each(|entry| state.log.read(entry));
                 return Ok(());
             }
-            state.unwritten += entries.iter().map(Bytes::len).sum::<usize>();
-            state.outbox.push_back(Write { entries, changes, reply: Some(reply) });
+            state.queue(Write { entries, changes, reply: Some(reply) });
         }
         self.has_work.notify_one();
         answer.await.unwrap_or_else(|_| Err(run_is_over()))
@@ -255,10 +260,15 @@ impl Journal {
         state.abandon_dropped(&mut write);
         let is_needed = !write.entries.is_empty() && !self.is_detached();
         if is_needed {
-            state.unwritten += write.entries.iter().map(Bytes::len).sum::<usize>();
-            state.outbox.push_back(write);
+            state.queue(write);
         }
         is_needed
+    }
+
+    /// Has an entry written before anything later, and doesn't wait for it.
+    pub(super) fn post(&self, entry: &JournalEntry) {
+        self.lock().queue(Write { entries: vec![entry.to_bytes()], ..Write::default() });
+        self.has_work.notify_one();
     }
 
     /// Stores the latest progress now, if it has not been.

@@ -1,6 +1,6 @@
 //! What the entries of a journal add up to. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::value::RawValue;
 
@@ -21,8 +21,8 @@ pub(crate) struct Log {
     pub items: Vec<Item>,
     /// By name: when its event came or its wait timed out, and the event's value.
     pub events: BTreeMap<String, (Timestamp, Option<Box<RawValue>>)>,
-    /// The names of the events that the latest run to read them has found not to fit.
-    pub misfits: BTreeSet<String>,
+    /// By name: whether the event fits, once a run has read it.
+    pub verdicts: BTreeMap<String, bool>,
     pub is_cancelled: bool,
     by_name: HashMap<String, usize>,
     /// By the id of its record, a child's item and its index there.
@@ -126,6 +126,11 @@ pub(crate) fn ending_of(report: Report) -> Option<Ending> {
 }
 
 impl Log {
+    /// Whether no run has been able to read this event, so that the next replaces it.
+    pub fn is_misfit(&self, name: &str) -> bool {
+        self.verdicts.get(name) == Some(&false)
+    }
+
     pub fn item(&self, name: &str) -> Option<&Item> {
         self.items.get(*self.by_name.get(name)?)
     }
@@ -156,13 +161,13 @@ impl Log {
             JournalEntry::Sleep { name, at, until } => self.begin(name, at, Kind::Sleep { until }),
             JournalEntry::Wait { name, at, until } => self.begin(name, at, Kind::Wait { until }),
             JournalEntry::Event { name, at, value } => {
-                if self.misfits.remove(&name) {
+                if self.is_misfit(&name) {
+                    self.verdicts.remove(&name);
                     self.events.remove(&name);
                 }
                 self.events.entry(name).or_insert((at, Some(value)));
             }
-            JournalEntry::Verdict { name, fits: true } => _ = self.misfits.remove(&name),
-            JournalEntry::Verdict { name, fits: false } => _ = self.misfits.insert(name),
+            JournalEntry::Verdict { name, fits } => _ = self.verdicts.insert(name, fits),
             JournalEntry::Timeout { name, at } => _ = self.events.entry(name).or_insert((at, None)),
             JournalEntry::Call { name, at, number, class, count } => {
                 let (children, succeeded) = (vec![None; count.min(MOST_CHILDREN)], 0);

@@ -89,30 +89,33 @@ async fn wait_for(claim: &mut Claim, timeout: Duration) -> Result<(), StepError>
 }
 
 /// An event that doesn't fit is kept, since the next deploy may read it. But its name is opened to
-/// another, and is closed again before the job is given any value.
+/// another, unless a run has had its value: the job may have acted on that.
 async fn read_event<T: JobValue>(claim: &Claim) -> Result<Option<T>, StepError> {
     let name = &*claim.name;
     loop {
-        let (json, is_open) = {
+        let (json, verdict) = {
             let log = &claim.journal.lock().log;
-            (log.events.get(name).and_then(|(_, json)| json.clone()), log.misfits.contains(name))
+            (log.events.get(name).and_then(|(_, json)| json.clone()), log.verdicts.get(name).copied())
         };
         let Some(json) = json else { return Ok(None) };
-        let (fits, admission) = match (T::from_stored(json.get().as_bytes()), is_open) {
-            (Ok(value), false) => return Ok(Some(value)),
-            (Ok(_), true) => (true, Admission::Taken),
-            (Err(_), false) => (false, Admission::Open),
-            (Err(why), true) => {
+        let entry = |fits| JournalEntry::Verdict { name: name.to_owned(), fits };
+        let (fits, admission) = match (T::from_stored(json.get().as_bytes()), verdict) {
+            (_, Some(true)) => return claim.decode(&json).map(Some),
+            (Ok(value), None) => {
+                // To wait here would let another branch of a `select!` win.
+                claim.journal.post(&entry(true));
+                return Ok(Some(value));
+            }
+            (Ok(_), Some(false)) => (true, Admission::Taken),
+            (Err(_), None) => (false, Admission::Open),
+            (Err(why), Some(false)) => {
                 return Err(claim.error(format!(
                     "its event doesn't fit, since {why}; send one that does, which the job's next retry reads"
                 )));
             }
         };
-        let entry = JournalEntry::Verdict { name: name.to_owned(), fits };
-        claim
-            .journal
-            .append(name, &[entry], vec![Change::Event(name.to_owned(), admission)])
-            .await?;
+        let change = Change::Event(name.to_owned(), admission);
+        claim.journal.append(name, &[entry(fits)], vec![change]).await?;
     }
 }
 

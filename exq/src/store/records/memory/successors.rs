@@ -53,7 +53,7 @@ impl State {
         matches!(stay, (Place::Scheduled, Timestamp::MAX, _)).then_some(successor)
     }
 
-    /// Whether a job has ended in its list, because another has replaced it or it was withdrawn.
+    /// Who has ended a job that may still be in its list.
     pub fn canceller(&self, id: &str) -> Option<Canceller> {
         self.records.by_id.get(id)?.canceller
     }
