@@ -168,7 +168,8 @@ async fn ten_thousand_waiters_share_a_connection_and_outlast_its_loss() {
     let waiters: Vec<_> = sent.iter().map(wait).collect();
     let tracked = || redis.info("tracking_total_keys").unwrap().parse::<u32>().unwrap();
     eventually_async("the waiters", async || tracked() >= 10_000).await;
-    assert_eq!(proxy.open_connections(), 2);
+    // The tracker, and the client's own unless a read has timed out in the crowd.
+    assert!(proxy.open_connections() <= 2);
 
     proxy.refuse();
     let (side, _workers) = rig.start().await;
