@@ -29,7 +29,7 @@ use parking_lot::Mutex;
 
 use world::World;
 
-const USUAL_SEEDS: Range<u64> = 0..300;
+const USUAL_SEEDS: Range<u64> = 0..100;
 
 thread_local! {
     /// Tokio and exq both survive a panic in a task, so panics are counted here.

@@ -95,7 +95,10 @@ async fn read_event<T: JobValue>(claim: &Claim) -> Result<Option<T>, StepError> 
     loop {
         let (json, verdict) = {
             let log = &claim.journal.lock().log;
-            (log.events.get(name).and_then(|(_, json)| json.clone()), log.verdicts.get(name).copied())
+            (
+                log.events.get(name).and_then(|(_, json)| json.clone()),
+                log.verdicts.get(name).copied(),
+            )
         };
         let Some(json) = json else { return Ok(None) };
         let entry = |fits| JournalEntry::Verdict { name: name.to_owned(), fits };
