@@ -157,8 +157,8 @@ fn drain(redis: &Redis, live: &[u32]) -> bool {
     let (mut least, mut since) = (usize::MAX, Instant::now());
     while since.elapsed() < DEADLINE {
         match remains::unfinished(redis, live) {
-            0 => return true,
-            left if left < least => (least, since) = (left, Instant::now()),
+            Some(0) => return true,
+            Some(left) if left < least => (least, since) = (left, Instant::now()),
             _ => {}
         }
         thread::sleep(Duration::from_millis(100));

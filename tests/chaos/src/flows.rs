@@ -16,32 +16,33 @@ pub const ANY_FLOW: u64 = u64::MAX;
 const PAUSE: Duration = Duration::from_millis(40);
 
 /// One run, whose end is noted even if it is put to rest.
-struct Run<'a> {
+pub struct Run<'a> {
     number: u64,
     journal: &'a Journal,
     job: &'a JobContext,
 }
 
 impl<'a> Run<'a> {
-    fn begin(journal: &'a Journal, job: &'a JobContext) -> Self {
+    pub fn begin(journal: &'a Journal, job: &'a JobContext) -> Self {
         let number = journal.next_run();
         journal.write(Entry::Start { run: number, job: ANY_FLOW, attempt: job.attempt() });
         Self { number, journal, job }
     }
 
     /// Notes something that every run of the job with this jid must find the same.
-    fn learn(&self, jid: &str, name: &str, value: impl ToString) {
+    pub fn learn(&self, jid: &str, name: &str, value: impl ToString) {
         self.journal
             .write(Entry::Fact { about: format!("{jid} {name}"), value: value.to_string() });
+    }
+
+    pub fn work(&self, about: String) {
+        self.journal.write(Entry::Work { run: self.number, about });
     }
 
     /// A step whose value differs each time that its work is done.
     async fn roll(&self, name: &str) -> Result<(), StepError> {
         let work = async {
-            self.journal.write(Entry::Work {
-                run: self.number,
-                about: format!("{} {name}", self.job.jid()),
-            });
+            self.work(format!("{} {name}", self.job.jid()));
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..100))).await;
             Ok(fastrand::u32(..))
         };

@@ -41,7 +41,7 @@ pub enum Entry {
         run: u64,
         ending: Ending,
     },
-    /// A run does the work of a step.
+    /// A run does the work of a step, or of an episode.
     Work {
         run: u64,
         about: String,
@@ -51,7 +51,7 @@ pub enum Entry {
         about: String,
         value: String,
     },
-    /// A round trip to Redis, on the runtime and the connection that acknowledgements use. Pulses
+    /// A round trip to Redis, by a worker that has just started a job or is stopping. Pulses
     /// are a clock that stands still while the worker is frozen, starved or cut off.
     Pulse,
     /// The most that the process has used so far.
@@ -91,6 +91,10 @@ impl Journal {
 
     pub fn next_run(&self) -> u64 {
         self.runs.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.runs.load(Ordering::Relaxed)
     }
 
     /// One unbuffered write, so that the entry survives a kill.

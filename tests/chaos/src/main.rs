@@ -5,6 +5,7 @@
 
 mod batches;
 mod check;
+mod episodes;
 mod events;
 mod fleet;
 mod flows;
@@ -33,7 +34,7 @@ use crate::producer::Producers;
 
 const USAGE: &str = "usage: exq-chaos [--jobs N] [--faults N] [--seed N]";
 
-/// The producers spread the jobs over this much time for each fault.
+/// The producers spread the jobs over at least this much time for each fault.
 const TIME_PER_FAULT: Duration = Duration::from_millis(750);
 
 struct Options {
@@ -86,11 +87,14 @@ fn run(&Options { jobs, faults, seed }: &Options) -> Result<ExitCode> {
     let plan = nemesis::plan(seed, faults);
 
     let nemesis = Nemesis::new(&redis, &fleet, &proxies);
-    let (mut pauses, mut flows) = (Ok(Vec::new()), Vec::new());
+    let (mut pauses, mut flows, mut promises) = (Ok(Vec::new()), Vec::new(), Ok(Vec::new()));
+    let is_over = || producers.progress() >= 1.0;
     let (offers, outbox) = thread::scope(|scope| {
-        let outbox = scope.spawn(|| outbox::run(&redis, seed, || producers.progress() >= 1.0));
-        scope.spawn(|| pauses = pauser::run(&redis.url(), || producers.progress() >= 1.0));
-        scope.spawn(|| flows = flows::produce(&proxies[0].url(), || producers.progress() >= 1.0));
+        let outbox = scope.spawn(|| outbox::run(&redis, seed, is_over));
+        scope.spawn(|| pauses = pauser::run(&redis.url(), is_over));
+        scope.spawn(|| flows = flows::produce(&proxies[0].url(), is_over));
+        scope.spawn(|| promises = episodes::produce(&proxies[1].url(), is_over));
+        scope.spawn(|| producers.watch_backlog(&redis));
         scope.spawn(|| nemesis.carry_out(&plan, || producers.progress()));
         (producers.run(&proxies), outbox.join().expect("the outbox's part has panicked"))
     });
@@ -101,6 +105,7 @@ fn run(&Options { jobs, faults, seed }: &Options) -> Result<ExitCode> {
     let statuses = flows::conclude(&redis.url(), flows)?;
     let mut history = History::new(offers, fleet.boots()?, remains::read(&redis)?)?;
     (history.pauses, history.flows.statuses, history.outbox) = (pauses?, statuses, outbox);
+    history.promises = promises?;
     let violations = check::all(&history);
     report::print(&plan, dropped_replies, &history, started.elapsed(), &violations);
     if violations.is_empty() {

@@ -1,24 +1,30 @@
-//! Enqueues the workload at a steady pace, and records every answer.
+//! Enqueues the workload no faster than the workers can follow, and records every answer.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use exq::{Client, Config, Error};
-use exq_harness::{DEADLINE, Proxy};
+use exq_harness::{DEADLINE, Proxy, Redis};
 use fastrand::Rng;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::batches::{self, Callback};
 use crate::journal::Time;
+use crate::remains;
 use crate::worker::REDIS_TIMEOUT;
 use crate::workload::Spec;
 
 /// Concurrent callers of each client, so that calls share round trips.
 const CALLERS: usize = 6;
 const LARGEST_CALL: u64 = 100;
+/// The callers wait while more jobs than this are unfinished. Otherwise a long run would have all its faults
+/// at the start, and a Redis that is slow to restart.
+const MOST_UNFINISHED: usize = 20_000;
+const BACKLOG_POLL: Duration = Duration::from_millis(200);
 
 /// One job that was offered to exq, and the answer.
 #[derive(Clone, Debug)]
@@ -48,16 +54,35 @@ pub struct Producers {
     span: Duration,
     offered: Arc<AtomicU64>,
     accepted: Arc<AtomicU64>,
+    is_ahead: Arc<AtomicBool>,
 }
 
 impl Producers {
     pub fn new(seed: u64, jobs: u64, span: Duration) -> Self {
-        Self { seed, jobs, span, offered: Arc::default(), accepted: Arc::default() }
+        Self {
+            seed,
+            jobs,
+            span,
+            offered: Arc::default(),
+            accepted: Arc::default(),
+            is_ahead: Arc::default(),
+        }
     }
 
     /// From 0 to 1.
     pub fn progress(&self) -> f64 {
         (self.accepted.load(Relaxed) as f64 / self.jobs as f64).min(1.0)
+    }
+
+    /// Holds the callers back while the workers are behind. It returns when all jobs are accepted.
+    pub fn watch_backlog(&self, redis: &Redis) {
+        while self.progress() < 1.0 {
+            if let Some(unfinished) = remains::unfinished(redis, &[]) {
+                self.is_ahead.store(unfinished > MOST_UNFINISHED, Relaxed);
+            }
+            thread::sleep(BACKLOG_POLL);
+        }
+        self.is_ahead.store(false, Relaxed);
     }
 
     /// Runs a client behind each proxy. The offers are returned in the order of their ids.
@@ -94,6 +119,12 @@ impl Producers {
                 batch.unwrap_or_else(|| if rng.bool() { 1 } else { rng.u64(2..=LARGEST_CALL) });
             let first = self.offered.fetch_add(count, Relaxed);
             sleep_until(start + self.span.mul_f64(first as f64 / self.jobs as f64)).await;
+            let held_since = Instant::now();
+            while self.is_ahead.load(Relaxed) {
+                ensure!(held_since.elapsed() < 10 * DEADLINE, "the workers don't catch up");
+                sleep(BACKLOG_POLL).await;
+                last_stored = Instant::now();
+            }
 
             if batch.is_some() {
                 let batch =

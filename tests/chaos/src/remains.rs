@@ -61,8 +61,8 @@ pub fn read(redis: &Redis) -> Result<Remains> {
 }
 
 /// How many jobs are waiting or running, plus the lanes and owners that have yet to be recovered,
-/// plus the live workers that have yet to join.
-pub fn unfinished(redis: &Redis, live_pids: &[u32]) -> usize {
+/// plus the live workers that have yet to join. There is no count while Redis is away.
+pub fn unfinished(redis: &Redis, live_pids: &[u32]) -> Option<usize> {
     // One script, so that no job moves between two places unseen. It follows exq's indexes, since
     // `KEYS` would stall the workers. A job that they miss shows as a leftover key.
     const COUNT: &str = "
@@ -84,5 +84,5 @@ pub fn unfinished(redis: &Redis, live_pids: &[u32]) -> usize {
         end
         return count";
     let pids: String = live_pids.iter().map(|pid| format!(":{pid}:")).collect();
-    redis.query(&["EVAL", COUNT, "0", &pids])
+    redis.try_query(&["EVAL", COUNT, "0", &pids]).ok()
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use crate::check::{History, Job, Violation, most_held, partial_batches};
+use crate::episodes::Promise;
 use crate::journal::Ending;
 use crate::nemesis::Fault;
 use crate::producer::Answer;
@@ -56,8 +57,10 @@ pub fn print(
     line("runs", history.runs().count());
     line("  repeats", history.jobs.iter().map(Job::repeats).sum::<usize>());
     line("jobs with steps and children", history.flows.statuses.len());
-    line("  their runs, and their children's", history.flows.runs.len());
-    line("  steps worked on", history.flows.works.len());
+    line("promises to callers", history.promises.len());
+    let is_withdrawal = |promise: &&Promise| matches!(promise, Promise::Undone(_));
+    line("  of a withdrawal", history.promises.iter().filter(is_withdrawal).count());
+    line("runs of those jobs", history.flows.runs.len());
     line("jobs committed to the outbox", history.outbox.committed.len());
     line("  transactions rolled back", history.outbox.rolled_back);
     line("  faults of its relays", history.outbox.relay_faults);

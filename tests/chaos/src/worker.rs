@@ -3,8 +3,9 @@
 use std::fmt::{Debug, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{mem, process, thread};
 
 use anyhow::Result;
 use exq::{Api, App, Config, Limit, Pool, Schedule};
@@ -65,8 +66,13 @@ pub async fn serve(url: &str, node_id: &str, journal: &Path) -> Result<()> {
     app.pool(Pool::weighted(32, QUEUES[FLOODED + 1..][..20].iter().zip(1..)));
     app.schedule(Schedule::new("* * * * * *", Tick));
     let supervisor = app.start().await?;
-    tokio::spawn(pulse(supervisor.api(), journal));
-    Ok(supervisor.run_until(async { _ = terminate.recv().await }).await?)
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    tokio::spawn(pulse(supervisor.api(), journal, Arc::clone(&is_stopping)));
+    let stop = async {
+        terminate.recv().await;
+        is_stopping.store(true, Relaxed);
+    };
+    Ok(supervisor.run_until(stop).await?)
 }
 
 /// A worker that can't be measured must not pass for a frugal one.
@@ -79,12 +85,16 @@ fn watch_usage(journal: Arc<Journal>) {
     });
 }
 
-async fn pulse(api: Api, journal: Arc<Journal>) {
-    let mut counts_from = Some(Instant::now());
+async fn pulse(api: Api, journal: Arc<Journal>, is_stopping: Arc<AtomicBool>) {
+    let (mut counts_from, mut runs) = (Some(Instant::now()), 0);
     loop {
+        // Results go by the connection that fetches, which Redis may refuse while it serves this one.
+        let is_fetching = mem::replace(&mut runs, journal.runs()) < runs;
         if api.queue(&QUEUES[0]).count().await.is_err() {
             counts_from = None;
-        } else if *counts_from.get_or_insert_with(|| Instant::now() + BACKOFF) <= Instant::now() {
+        } else if *counts_from.get_or_insert_with(|| Instant::now() + BACKOFF) <= Instant::now()
+            && (is_fetching || is_stopping.load(Relaxed))
+        {
             journal.write(Entry::Pulse);
         }
         tokio::time::sleep(PULSE_INTERVAL).await;

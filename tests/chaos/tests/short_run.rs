@@ -24,5 +24,6 @@ fn no_job_is_lost_through_every_kind_of_fault() {
         count("jobs committed to the outbox") > 100 && count("  PostgreSQL kills") > 0,
         "{report}"
     );
+    assert!(count("promises to callers") > 20, "{report}");
     assert!(count("ticks") > 0, "{report}");
 }

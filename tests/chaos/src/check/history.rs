@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
+use crate::episodes::Promise;
 use crate::events::{DISOWNED, REJOINING};
 use crate::flows::ANY_FLOW;
 use crate::journal::{Ending, Entry, Time};
@@ -39,10 +40,11 @@ pub struct History {
     /// When the limited queue was surely paused.
     pub pauses: Vec<Range<Time>>,
     pub flows: Flows,
+    pub promises: Vec<Promise>,
     pub outbox: outbox::Record,
 }
 
-/// The jobs with steps.
+/// The jobs with steps, and those of the episodes.
 #[derive(Default)]
 pub struct Flows {
     pub runs: Vec<Run>,
@@ -132,6 +134,7 @@ impl History {
             remains,
             pauses: Vec::new(),
             flows,
+            promises: Vec::new(),
             outbox: outbox::Record::default(),
         })
     }

@@ -1,6 +1,7 @@
 //! Holds the record of a run to exq's promise. No I/O.
 
 mod batches;
+mod episodes;
 mod flows;
 mod history;
 mod jobs;
@@ -42,6 +43,7 @@ const RULES: &[(&str, Rule)] = &[
     ("saved step repeated", flows::step_repeated),
     ("replay differs", flows::replay_differs),
     ("flow unfinished", flows::unfinished),
+    ("promise broken", episodes::broken),
     ("committed but not enqueued once", outbox::miscounted),
     ("relayed out of order", outbox::out_of_order),
     ("tick repeated", ticks::repeated),

@@ -8,6 +8,7 @@ use super::tenants::TURN;
 use super::workers::{MOST_CONNECTIONS, MOST_HELD, MOST_MEMORY, slots};
 use super::{Boot, Exit, History};
 use crate::batches::Callback;
+use crate::episodes::Promise;
 use crate::events::REJOINING;
 use crate::flows::ANY_FLOW;
 use crate::journal::Ending::{self, Discarded, Done, Failed, Snoozed};
@@ -447,6 +448,20 @@ fn no_flow_is_left_resting() {
     };
     assert_eq!(broken(exq::JobState::Succeeded), NOTHING);
     assert_eq!(broken(exq::JobState::Resting), ["flow unfinished"]);
+}
+
+#[test]
+fn promised_work_is_done_and_withdrawn_work_is_not() {
+    let broken = |promise: fn(String) -> Promise, excused: &[bool]| {
+        let mut history = History::new(Vec::new(), Vec::new(), Remains::default()).unwrap();
+        history.promises.push(promise("work".into()));
+        history.flows.works.extend(excused.iter().map(|&it| ("work".into(), at(1), it)));
+        Vec::from_iter(super::all(&history).iter().map(|violation| violation.rule))
+    };
+    assert_eq!(broken(Promise::Done, &[false]), NOTHING);
+    assert_eq!(broken(Promise::Done, &[]), ["promise broken"]);
+    assert_eq!(broken(Promise::Undone, &[true]), NOTHING);
+    assert_eq!(broken(Promise::Undone, &[true, false]), ["promise broken"]);
 }
 
 #[test]
