@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Holder, TypeMap};
@@ -12,8 +12,6 @@ use crate::Client;
 
 /// For how long an answer to whether the store is full is used.
 const FULLNESS_KEPT_FOR: Duration = Duration::from_millis(100);
-/// A job must not wait out an outage for that answer.
-const FULLNESS_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Environment {
@@ -36,10 +34,10 @@ impl Environment {
         Self { client, state, stop, holder, fullness: Mutex::default() }
     }
 
-    /// Asks whether the store is at its limit of memory. No answer counts as no.
+    /// Asks whether the store is at its limit of memory. No answer within `redis_timeout` counts as no.
     pub async fn is_store_full(&self) -> bool {
         let Ok(backend) = self.client.backend() else { return false };
-        matches!(timeout(FULLNESS_PATIENCE, backend.store.is_full()).await, Ok(Ok(true)))
+        matches!(backend.store.is_full().await, Ok(true))
     }
 
     /// The same, unless another run has just asked.

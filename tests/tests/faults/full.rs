@@ -1,5 +1,8 @@
 //! Jobs that write to a Redis that is full or away.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use exq::{App, Client, JobResult, Outcome};
 use exq_harness::{Proxy, Redis, eventually};
 use exq_tests::events::Events;
@@ -118,4 +121,28 @@ fn failures_add_little_to_a_full_redis() {
     eventually("one more to die", || size(&redis, "dead") > JOBS / 2);
     let dead = jobs_in_set(&redis, "exq:dead");
     assert!(dead[JOBS / 2]["error_message"].as_str().unwrap().len() > 9000);
+}
+
+#[exq::job]
+async fn slow_down_and_rant(#[state] proxy: Arc<Proxy>) -> JobResult {
+    proxy.set_latency(Duration::from_millis(1100));
+    Err("é".repeat(10_000).into())
+}
+
+#[test]
+fn an_error_is_cut_for_a_full_redis_that_is_slow_to_say_so() {
+    let redis = Redis::start();
+    let proxy = Arc::new(Proxy::start(&redis));
+    let config = config(proxy.url()).queues(["default"]).redis_timeout(Duration::from_secs(30));
+    let client = block_on(Client::connect(config.clone())).unwrap();
+    block_on(client.enqueue(SlowDownAndRant)).unwrap();
+    fill(&redis);
+
+    let mut app = App::new(config);
+    app.state(Arc::clone(&proxy));
+    let _workers = block_on(app.start()).unwrap();
+    eventually("the job to fail", || size(&redis, "retry") == 1);
+    proxy.set_latency(Duration::ZERO);
+    let length = jobs_in_set(&redis, "exq:retry")[0]["error_message"].as_str().unwrap().len();
+    assert!(length <= 200, "{length} bytes");
 }
