@@ -71,7 +71,8 @@ pub fn unfinished(redis: &Redis, live_pids: &[u32]) -> Option<usize> {
           count = count + redis.call('ZCARD', 'exq:' .. set)
         end
         for _, queue in ipairs(redis.call('SMEMBERS', 'exq:queues')) do
-          if queue ~= 'ticks' then count = count + redis.call('LLEN', 'exq:queue:' .. queue) end
+          local is_served = queue ~= 'ticks' and queue ~= 'outbox'
+          if is_served then count = count + redis.call('LLEN', 'exq:queue:' .. queue) end
           count = count + redis.call('ZCARD', 'exq:xq:sizes:' .. queue)
         end
         for _, owner in ipairs(redis.call('ZRANGE', 'exq:xq:owners', 0, -1)) do
