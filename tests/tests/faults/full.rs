@@ -1,10 +1,9 @@
 //! Jobs that write to a Redis that is full or away.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use exq::{App, Client, JobResult, Outcome};
-use exq_harness::{Proxy, Redis, eventually};
+use exq_harness::{DEADLINE, Proxy, Redis, eventually};
 use exq_tests::events::Events;
 use exq_tests::workers::{Event, Fleet, Step};
 use exq_tests::{config, jobs_in_set};
@@ -123,24 +122,18 @@ fn failures_add_little_to_a_full_redis() {
     assert!(dead[JOBS / 2]["error_message"].as_str().unwrap().len() > 9000);
 }
 
-#[exq::job]
-async fn slow_down_and_rant(#[state] proxy: Arc<Proxy>) -> JobResult {
-    proxy.set_latency(Duration::from_millis(1100));
-    Err("é".repeat(10_000).into())
-}
-
 #[test]
 fn an_error_is_cut_for_a_full_redis_that_is_slow_to_say_so() {
     let redis = Redis::start();
-    let proxy = Arc::new(Proxy::start(&redis));
-    let config = config(proxy.url()).queues(["default"]).redis_timeout(Duration::from_secs(30));
+    let proxy = Proxy::start(&redis);
+    let config = config(proxy.url()).queues(["default"]).redis_timeout(DEADLINE);
     let client = block_on(Client::connect(config.clone())).unwrap();
-    block_on(client.enqueue(SlowDownAndRant)).unwrap();
+    block_on(client.enqueue(Rant { number: 0 }).queue("later")).unwrap();
+    let _workers = block_on(App::new(config).start()).unwrap();
     fill(&redis);
+    proxy.set_latency(Duration::from_millis(1100));
+    redis.run(&["RENAME", "exq:queue:later", "exq:queue:default"]);
 
-    let mut app = App::new(config);
-    app.state(Arc::clone(&proxy));
-    let _workers = block_on(app.start()).unwrap();
     eventually("the job to fail", || size(&redis, "retry") == 1);
     proxy.set_latency(Duration::ZERO);
     let length = jobs_in_set(&redis, "exq:retry")[0]["error_message"].as_str().unwrap().len();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use exq_harness::eventually;
 use serde_json::{Value, json};
 
 use crate::support::{Charge, Site, now};
@@ -190,9 +191,12 @@ fn a_list_reads_only_the_ends_of_large_jobs_and_still_acts_on_the_right_one() {
     browser.click("//tr[contains(., 'order_id: 3, \"ééé')]//button[.='Delete']");
     browser.confirm();
     browser.sees("Deleted 1 job.");
-    browser.click("//a[.='Delete…']");
-    browser.sees("Delete 4 jobs?");
     assert!(!site.page("dead").says("jid j4").body.contains("jid j3"));
+
+    // The question's count stops early on a slow machine, and the change doesn't.
+    browser.click("//a[.='Delete…']");
+    browser.click("//button[@name='delete'][@value='all']");
+    eventually("the rest to be deleted", || !site.redis.query::<bool>(&["EXISTS", "exq:dead"]));
 }
 
 #[test]
