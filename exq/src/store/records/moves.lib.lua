@@ -79,8 +79,9 @@ end
 -- Notes a fate that has been carried out. `score` is given if the job is now in the set that `action` names.
 -- `source` is the set that it came from, if any.
 local function note_move(record, route, action, target, score, source)
-  -- After Redis has lost data there may be two of a job, and nothing would wake the one that rests.
-  if record.state == 'resting' and source ~= 'resting' then
+  -- After Redis has lost data there may be two of a job, and nothing would wake the one that rests or is a successor.
+  local is_parked = record.set == 'schedule' and tonumber(record.score) == NEVER and tonumber(score) ~= NEVER
+  if (record.state == 'resting' or is_parked) and source ~= record.set then
     local other, shelf = locate(record)
     if other then redis.call('ZREM', shelf, other) end
   end

@@ -83,9 +83,14 @@ impl State {
     pub fn note_move(&mut self, route: &Route, to: &Destination, stay: Option<Stay>) {
         let Some(id) = route.record.as_deref() else { return };
         // After the store has lost data there may be two of a job, and nothing would wake the one that
-        // rests.
-        if let Some((Place::Resting, _, other)) = self.records.entry(id).stay.take() {
-            self.resting.remove(&other);
+        // rests or is a successor.
+        let is_this = |other| matches!(&stay, Some((Place::Scheduled, _, this)) if this == other);
+        match &self.records.entry(id).stay.take() {
+            Some((Place::Resting, _, other)) => _ = self.resting.remove(other),
+            Some((Place::Scheduled, Timestamp::MAX, other)) if !is_this(other) => {
+                self.scheduled.remove(other);
+            }
+            _ => {}
         }
 
         let record = self.records.entry(id);
