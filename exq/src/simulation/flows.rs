@@ -92,8 +92,14 @@ async fn part(
     if index == 3 { Err(JobError::discard("it is the fourth").into()) } else { Ok(index) }
 }
 
+fn soon(_attempt: u32) -> Duration {
+    Duration::from_secs(1)
+}
+
 /// Gives the event that came in time, if one did.
-#[exq::job(queue = FLOWS, keep_result = "1d")]
+///
+/// After a rollback, two runs may each drop the other's winner of the race. Its retries then run out in time.
+#[exq::job(queue = FLOWS, keep_result = "1d", max_retries = 10, backoff = soon)]
 async fn flow(
     parts: u32,
     #[state] process: Arc<Process>,

@@ -146,10 +146,10 @@ impl World {
             sleep(Duration::from_millis(2300)).await;
         }
         let (left, waiters) = (self.store.snapshot(), self.history.lock().flows.waiters);
-        let (jobs, records) = (left.unfinished_jobs(), left.live_records());
-        self.history
-            .lock()
-            .fail(format!("the work has not ended in {PATIENCE:?}: {jobs} jobs, {records} records and {waiters} waiters are left"));
+        let (jobs, records) = (left.whereabouts(), left.live_records());
+        self.history.lock().fail(format!(
+            "the work has not ended in {PATIENCE:?}, with {records} records, {waiters} waiters and jobs {jobs}"
+        ));
     }
 
     pub fn lease(&self) -> Duration {

@@ -71,6 +71,15 @@ impl Backlog {
         self.partitions.values().map(|partition| partition.sequences.len()).sum()
     }
 
+    #[cfg(test)]
+    pub fn jobs(&self) -> impl Iterator<Item = &Bytes> {
+        let routed = self.partitions.values().flat_map(|partition| {
+            let lines = partition.sequences.values().map(|line| &line.behind);
+            partition.by_priority.iter().chain(lines).flatten()
+        });
+        self.plain.iter().chain(routed)
+    }
+
     pub fn part(&self, partition: &str, part: &Part) -> Option<&VecDeque<Bytes>> {
         let partition = self.partitions.get(partition)?;
         match part {

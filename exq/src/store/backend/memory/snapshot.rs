@@ -35,6 +35,20 @@ impl Snapshot {
         self.0.records.live()
     }
 
+    /// Where the jobs that are not dead are, for a person to read.
+    pub fn whereabouts(&self) -> String {
+        let State { queues, scheduled, retries, resting, lanes, orphans, .. } = &self.0;
+        let queued = Vec::from_iter(queues.all().flat_map(|backlog| backlog.jobs()));
+        let [scheduled, retries, resting] =
+            [scheduled, retries, resting].map(|set| Vec::from_iter(set.iter()));
+        let held = Vec::from_iter(lanes.values().flat_map(|lane| lane.slots.values()));
+        let orphaned = Vec::from_iter(orphans.values().flat_map(|lane| lane.slots.values()));
+        format!(
+            "queued {queued:?}, scheduled {scheduled:?}, to be retried {retries:?}, \
+             resting {resting:?}, held {held:?}, orphaned {orphaned:?}"
+        )
+    }
+
     /// Every job that is not dead.
     pub fn unfinished_jobs(&self) -> usize {
         let State { queues, scheduled, retries, resting, lanes, orphans, .. } = &self.0;
