@@ -28,6 +28,7 @@ pub fn conditions(rows: &[Row], rounds: u32, scale: f64) -> Result<String> {
     }
     versions.dedup();
 
+    let rounds = if rows.iter().all(|row| row.rounds.len() == 1) { 1 } else { rounds };
     let once = rows.iter().filter(|row| row.rounds.len() == 1 && rounds > 1);
     let once: String = once.map(|row| format!(" Measured once: {}.", row.case.name())).collect();
     let scale = if scale == 1.0 { String::new() } else { format!(" Scaled by {scale}.") };
