@@ -1,6 +1,7 @@
 //! Reads as much of a set as a budget allows.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::Result;
@@ -84,23 +85,28 @@ pub(super) async fn search_with(
     }
 }
 
-/// Reads stretches of a set of this size, in such an order that they lie evenly over all of it whenever
-/// the budget runs out. Shows `visit` the entries that pass the filter, and answers how many were read
-/// if that was not all.
+/// A sample makes so many reads however slow they are. With fewer, one stretch more or less moves an
+/// estimate by over a twentieth of the set.
+const FEWEST_READS: usize = 32;
+
+/// All positions of a set of this size, in such an order that the first few stretches lie evenly over it.
+fn stretches(size: usize) -> VecDeque<Range<usize>> {
+    const STRETCH: usize = 100;
+
+    let mut numbers = Vec::from_iter(0..size.div_ceil(STRETCH));
+    numbers.sort_by_key(|number| number.reverse_bits());
+    numbers.into_iter().map(|number| number * STRETCH..size.min((number + 1) * STRETCH)).collect()
+}
+
+/// Reads an even sample of a set of this size. Shows `visit` the entries that pass the filter, and
+/// answers how many were read if that was not all.
 pub(super) async fn sample(
     set: &JobSet,
     size: usize,
     budget: Budget,
     mut visit: impl FnMut(&Entry),
 ) -> Result<Option<usize>> {
-    const STRETCH: usize = 100;
-    /// However slow the reads are.
-    const FEWEST_READS: usize = 16;
-
-    let mut numbers = Vec::from_iter(0..size.div_ceil(STRETCH));
-    numbers.sort_by_key(|number| number.reverse_bits());
-    let stretch = |number| number * STRETCH..size.min((number + 1) * STRETCH);
-    let mut unread: VecDeque<_> = numbers.into_iter().map(stretch).collect();
+    let mut unread = stretches(size);
     let (began, mut read, mut reads) = (Instant::now(), 0, 0);
     while let Some(stretch) = unread.pop_front() {
         if reads >= FEWEST_READS && budget.is_spent(read, began) {
@@ -138,6 +144,22 @@ mod tests {
         assert_eq!(search(Budget::new(9999, Duration::ZERO)).await, ("1".into(), 500, Some(500)));
     }
 
+    #[test]
+    fn the_share_of_a_burst_is_close_wherever_a_sample_stops() {
+        for size in [3300, 12_900, 25_700, 40_000, 102_300] {
+            let order = stretches(size);
+            for (from, to) in [(0, 20), (20, 42), (42, 65), (65, 100), (9, 91)] {
+                let burst = size * from / 100..size * to / 100;
+                let mut hits = 0_usize;
+                for (reads, stretch) in (1_usize..).zip(&order) {
+                    hits += stretch.clone().filter(|position| burst.contains(position)).count();
+                    let is_close = (hits * 10 / reads).abs_diff((to - from) * 10) <= 50;
+                    assert!(is_close || reads < FEWEST_READS, "{burst:?} of {size}, {reads} reads");
+                }
+            }
+        }
+    }
+
     #[tokio::test]
     async fn a_sample_lies_evenly_over_the_set_and_a_larger_budget_reads_each_entry_once() {
         let client = Client::connect(Config::default().url("memory://")).await.unwrap();
@@ -149,7 +171,7 @@ mod tests {
         };
         assert_eq!(
             by_quarter(Budget::new(usize::MAX, Duration::ZERO)).await,
-            (Some(1600), [400; 4])
+            (Some(3200), [800; 4])
         );
         assert_eq!(
             by_quarter(Budget::new(12_750, Duration::MAX)).await,
