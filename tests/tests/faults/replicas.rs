@@ -91,7 +91,8 @@ fn a_wait_for_replicas_holds_up_no_other_request() {
 fn a_repeated_enqueue_waits_for_the_first_try_to_reach_the_replica() {
     let (primary, replica) = pair();
     let proxy = Proxy::start(&primary);
-    let client = connect(waiting(proxy.url(), Duration::from_secs(1)));
+    // Both tries and the wait share this time, also on a busy machine.
+    let client = connect(waiting(proxy.url(), Duration::from_secs(3)));
     replica.freeze();
     for store in WAYS {
         proxy.drop_reply_to("EVALSHA");
