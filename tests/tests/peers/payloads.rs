@@ -208,3 +208,14 @@ async fn an_active_job_is_the_same_unique_job_as_its_plain_form() {
     let _workers = site.work(site.config()).await;
     assert_eq!(site.runs.wait_for(1), [json!(["Billing::InvoiceJob", [7]])]);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_routed_active_job_waits_where_only_exq_fetches() {
+    let site = Site::new("");
+    let client = site.client().await;
+    client.enqueue(Invoice { id: 7 }).active_job().partition("acme").await.unwrap();
+    assert_eq!(site.redis.query::<u64>(&["LLEN", "queue:default"]), 0);
+
+    let _workers = site.work(site.config()).await;
+    assert_eq!(site.runs.wait_for(1), [json!(["Billing::InvoiceJob", [7]])]);
+}

@@ -1,10 +1,11 @@
 //! The rows of `docs/combinations.md` that belong to no one feature.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use exq::testing::{self, Run};
 use exq::{
-    Child, Client, Enqueue, JobContext, JobResult, Outcome, Priority, Schedule, UniqueUntil,
+    Child, Client, Enqueue, JobContext, JobResult, Limit, Middleware, Outcome, Outgoing, Priority,
+    Schedule, UniqueUntil,
 };
 
 use crate::support::*;
@@ -149,4 +150,108 @@ async fn only_a_job_without_an_order_moves_to_its_retry_queue() {
     let [ordered, unordered] = &retries[..] else { panic!("{retries:?}") };
     assert_eq!((ordered.queue(), unordered.queue()), (Some("default"), Some("later")));
     assert_eq!((unordered.partition(), unordered.priority()), (Some("a"), Priority::High));
+}
+
+/// Fails its first attempt.
+fn stumble(job: &JobContext) -> JobResult {
+    if job.attempt() == 1 { Err("as planned".into()) } else { Ok(()) }
+}
+
+#[exq::job(partition_by = [shop], ordered_by = [shop], priority = "high")]
+async fn ordered_tick(shop: u8, #[context] job: JobContext) -> JobResult {
+    _ = shop;
+    stumble(&job)
+}
+
+#[exq::job(unique_for = "1h", unique_until = "serial")]
+async fn serial_tick(#[context] job: JobContext) -> JobResult {
+    stumble(&job)
+}
+
+/// Fires the ticks that come after the first of these minutes of 1970, up to the last.
+async fn fire_minutes(from: u64, to: u64) {
+    let start = SystemTime::UNIX_EPOCH + Duration::from_secs(from * 60 + 1);
+    testing::fire_ticks(start, Duration::from_mins(to - from)).await;
+}
+
+fn minutes_run() -> Vec<u64> {
+    let minute = |run: &Run| run.job().field::<f64>("exq_tick").unwrap() as u64 / 60;
+    testing::runs().iter().map(minute).collect()
+}
+
+#[exq::test]
+async fn ticks_get_the_route_of_their_class_and_ordered_ones_wait_for_each_other() {
+    testing::schedule(Schedule::new("* * * * *", OrderedTick { shop: 7 }));
+    fire_minutes(0, 3).await;
+    for run in testing::drain().await {
+        assert_eq!((run.job().partition(), run.job().priority()), (Some("7"), Priority::High));
+    }
+    assert_eq!(minutes_run(), [1, 1, 2, 2, 3, 3]);
+}
+
+#[exq::test]
+async fn one_tick_waits_for_a_serial_lock_and_further_ones_are_skipped() {
+    testing::schedule(Schedule::new("* * * * *", SerialTick {}));
+    fire_minutes(0, 1).await;
+    testing::run_waiting().await;
+    fire_minutes(1, 4).await;
+    testing::drain().await;
+    assert_eq!(minutes_run(), [1, 1, 2, 2]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_run_of_a_job_that_rests_counts_toward_a_rate() {
+    const PERIOD: Duration = Duration::from_secs(3);
+    on_both_stores(async |url| {
+        let mut rig = Rig::new(exq_tests::config(url).queues(["default", "parents"]), async |cx| {
+            cx.log.add("run");
+            Ok(cx.job.call("child", Mortal { how: "lives".into() }).await?.into())
+        });
+        rig.app.limit("parents", Limit::rate(1, PERIOD));
+        let (side, _workers) = rig.start().await;
+        let began = Instant::now();
+        result(&side.track(side.job("parent").queue("parents")).await).await.unwrap();
+        assert!(began.elapsed() >= PERIOD);
+        assert_eq!(side.log.count("run"), 2);
+    })
+    .await;
+}
+
+#[exq::job]
+async fn restless(#[context] job: JobContext) -> JobResult {
+    job.call("child", Mortal { how: "lives".into() }).await?;
+    Ok(job.sleep("nap", HOUR).await?)
+}
+
+#[exq::test]
+async fn a_child_passes_the_enqueue_hooks_once_however_often_its_parent_runs() {
+    struct Witness(Log);
+    impl Middleware for Witness {
+        fn before_enqueue(&self, job: &mut Outgoing<'_>) -> JobResult {
+            self.0.add(job.class());
+            Ok(())
+        }
+    }
+    let log = Log::default();
+    testing::middleware(Witness(log.clone()));
+    Restless::enqueue().await.unwrap();
+    testing::advance(2 * HOUR).await;
+    assert_eq!((runs_of("Restless").len(), &*log.text()), (3, "Restless Mortal"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_callback_is_tracked_from_its_start() {
+    on_both_stores(async |url| {
+        let (side, _workers) = start(url, async |cx| Ok(cx.id.into())).await;
+        let (api, callback) = (side.client.api(), side.client.track::<Kept>("after"));
+        let later = side.job("callback").jid("after").delay(HOUR);
+        exq::batch([side.job("member")]).on_complete(later).await.unwrap();
+        crate::holds(api.scheduled(), 1).await;
+        assert_eq!(callback.status().await.unwrap().state, exq::JobState::Unknown);
+
+        api.scheduled().run_all_now().await.unwrap();
+        reaches(&callback, exq::JobState::Succeeded).await;
+        assert_eq!(result(&callback).await.unwrap(), "callback");
+    })
+    .await;
 }
