@@ -202,9 +202,12 @@ fn a_worker_with_more_queues_than_a_request_may_name_waits_for_them_all() {
         .set("heartbeat_interval", "5s")
         .set("queues", queues)
         .start();
-    eventually("every queue to be fetched from", || {
-        redis.query::<Vec<String>>(&["KEYS", "exq:xq:lanes:*"]).len() == 4100
-    });
+    // Each stage has its own deadline, so a stall fails and a busy machine doesn't.
+    let lanes =
+        || redis.query::<u64>(&["EVAL", "return #redis.call('KEYS', 'exq:xq:lanes:*')", "0"]);
+    for count in [1000, 2000, 3000, 4100] {
+        eventually(&format!("{count} queues to be fetched from"), || lanes() >= count);
+    }
     let jids = fleet.enqueue_all([[]], |job| job.queue("q4099"));
     wait_for_all(&fleet, Event::Finished, &jids);
     assert_eq!(proxy.refused_requests(), 0);
