@@ -124,8 +124,9 @@ fn a_partition_at_its_rate_costs_no_fetch_delays_nobody_and_wakes_after_a_restar
 async fn many_partitions_of_one_job_leave_no_key_and_no_step_handles_more_than_a_page() {
     const PARTITIONS: u32 = 20_000;
     let redis = Redis::start();
-    let crate::support::Rig { app, client, .. } =
-        crate::support::Rig::with(exq_tests::config(redis.url()));
+    let crate::support::Rig { app, client, .. } = crate::support::Rig::with(
+        exq_tests::config(redis.url()).redis_timeout(exq_harness::DEADLINE),
+    );
 
     #[exq::job]
     async fn nothing() {}
