@@ -8,6 +8,7 @@
 //! `history` checks the steps and the runs against exq's promises.
 
 mod flows;
+mod hidden_failover;
 mod history;
 mod latecomers;
 mod ledger;

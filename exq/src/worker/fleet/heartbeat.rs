@@ -16,11 +16,14 @@ use crate::{Error, Result};
 
 /// Requests for a beat that come closer together than this share one beat.
 const SHORTEST_GAP: Duration = Duration::from_millis(20);
+/// How often the lanes are checked with no sign of trouble. A proxy can hide a failover from every
+/// connection, and an idle lane would then hold its restored jobs for good.
+const RECONCILE_INTERVAL: Duration = Duration::from_mins(5);
 
 pub(super) async fn run(node: &Node, sightings: &watch::Sender<Sighting>) {
     let interval = node.settings.heartbeat_interval;
     let (mut backoff, mut streak, mut round_trip) = (Backoff::default(), None, Duration::ZERO);
-    let mut busy = BusyList::default();
+    let (mut busy, mut reconciled) = (BusyList::default(), Instant::now());
     loop {
         let started = Instant::now();
         let answer = beat(node, &mut busy, round_trip).await;
@@ -47,9 +50,13 @@ pub(super) async fn run(node: &Node, sightings: &watch::Sender<Sighting>) {
         if !has_work {
             busy.start_over();
         }
-        if backoff.reset() {
+        let is_back = backoff.reset();
+        if is_back {
             backoff = Backoff::default();
             tracing::info!(event = "redis_back", "Redis is back");
+        }
+        if is_back || reconciled.elapsed() >= RECONCILE_INTERVAL {
+            reconciled = Instant::now();
             node.runner.tell(Event::Reconcile);
         }
 
