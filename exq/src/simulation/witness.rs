@@ -181,11 +181,13 @@ impl Witness {
 
     pub async fn restore(&self, lane: &Lane, held: &[(Slot, Bytes)], next: u64) -> Result<bool> {
         let has_joined = self.store().restore(lane, held, next).await?;
+        // The store ignores a late copy for a lane that was left, which the ledger has forgotten.
+        let is_open = self.lanes(&lane.owner).await?.contains(lane);
         let (id, mut history) = (lane.id(), self.history());
         let before = history.ledger.lanes.get(&id).cloned();
         let is_behind =
             before.as_ref().is_none_or(|it| it.suspects.is_none() && it.number + 1 < next);
-        if has_joined && is_behind {
+        if is_open && is_behind {
             let slots = held.iter().map(|(slot, payload)| (*slot, jid(payload))).collect();
             let (owner, queue) = (Arc::clone(&lane.owner), Arc::clone(&lane.queue));
             let entry = LaneEntry { owner, queue, number: next - 1, slots, suspects: None };
