@@ -7,6 +7,9 @@ use tempfile::TempDir;
 
 use crate::Process;
 
+/// When a valid certificate is issued. `faketime now` can run a second ahead of the clock.
+const RECENTLY: &str = "1 hour ago";
+
 /// A new authority, with a certificate for `localhost` and `127.0.0.1`, and one for a client.
 #[derive(Debug)]
 pub struct Certificates {
@@ -16,12 +19,12 @@ pub struct Certificates {
 impl Certificates {
     /// Makes the keys and certificates, as PEM files that last until this is dropped.
     pub fn generate() -> Self {
-        Self::with_server("now", "DNS:localhost,IP:127.0.0.1")
+        Self::with_server(RECENTLY, "DNS:localhost,IP:127.0.0.1")
     }
 
     /// The same, but the server's certificate is for `localhost` alone.
     pub fn for_the_name_only() -> Self {
-        Self::with_server("now", "DNS:localhost")
+        Self::with_server(RECENTLY, "DNS:localhost")
     }
 
     /// The same, but the server's certificate lasts for 30 days from `time`, such as `2020-01-01`.
@@ -43,9 +46,9 @@ impl Certificates {
         const SIGNED: &str = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE";
 
         let this = Self { dir: TempDir::new().expect("can't make a temporary directory") };
-        this.issue("ca", "now", "-addext basicConstraints=critical,CA:TRUE");
+        this.issue("ca", RECENTLY, "-addext basicConstraints=critical,CA:TRUE");
         this.issue("server", time, &format!("{SIGNED} -addext subjectAltName={names}"));
-        this.issue("client", "now", SIGNED);
+        this.issue("client", RECENTLY, SIGNED);
         this
     }
 
