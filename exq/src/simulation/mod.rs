@@ -8,13 +8,13 @@
 //! `history` checks the steps and the runs against exq's promises.
 
 mod flows;
-mod hidden_failover;
 mod history;
 mod latecomers;
 mod ledger;
 mod nemesis;
 mod network;
 mod process;
+mod stories;
 mod tenancy;
 mod witness;
 mod workload;

@@ -105,7 +105,7 @@ pub fn stop(worker: &Process) {
 }
 
 /// When the lease of `worker` ends, in whichever namespace it works.
-fn lease_end(redis: &Redis, worker: &Process) -> Option<f64> {
+pub fn lease_end(redis: &Redis, worker: &Process) -> Option<f64> {
     let registry = redis.query::<Vec<String>>(&["KEYS", "*:xq:owners"]).pop()?;
     let owners: Vec<(String, f64)> = redis.query(&["ZRANGE", &registry, "0", "-1", "WITHSCORES"]);
     let pid = format!(":{}:", worker.id());
