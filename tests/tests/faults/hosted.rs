@@ -202,11 +202,15 @@ fn a_worker_with_more_queues_than_a_request_may_name_waits_for_them_all() {
         .set("heartbeat_interval", "5s")
         .set("queues", queues)
         .start();
-    // Each stage has its own deadline, so a stall fails and a busy machine doesn't.
-    let lanes =
-        || redis.query::<u64>(&["EVAL", "return #redis.call('KEYS', 'exq:xq:lanes:*')", "0"]);
-    for count in [1000, 2000, 3000, 4100] {
-        eventually(&format!("{count} queues to be fetched from"), || lanes() >= count);
+    // Any progress renews the deadline, so a stall fails and a busy machine doesn't.
+    let mut lanes = 0_u64;
+    while lanes < 4100 {
+        lanes = eventually(&format!("more than {lanes} queues to be fetched from"), || {
+            // `KEYS` takes Redis's time from the worker.
+            std::thread::sleep(Duration::from_millis(200));
+            let now = redis.query(&["EVAL", "return #redis.call('KEYS', 'exq:xq:lanes:*')", "0"]);
+            (now > lanes).then_some(now)
+        });
     }
     let jids = fleet.enqueue_all([[]], |job| job.queue("q4099"));
     wait_for_all(&fleet, Event::Finished, &jids);
