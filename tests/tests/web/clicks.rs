@@ -14,7 +14,7 @@ use exq_harness::eventually;
 use serde_json::json;
 
 use crate::steps::{reaches, start_review};
-use crate::support::{Charge, Hang, Site, now, send};
+use crate::support::{Charge, Hang, Reply, Site, now, send};
 use crate::webdriver::{Browser, ENTER};
 
 struct Operator {
@@ -314,14 +314,13 @@ fn two_dashboards_retry_jobs_that_still_fail_once() {
 
     let token = site.page("change?set=dead&run=all").values("name=\"once\" value=\"").remove(0);
     let post = |to| send(to, "POST", "change?set=dead", &[], &format!("once={token}&run=all"));
-    let mut replies = thread::scope(|scope| {
+    let replies = thread::scope(|scope| {
         Vec::from(addresses.map(|to| scope.spawn(move || post(to))).map(|it| it.join().unwrap()))
     });
+    let confirm = |reply: Reply| _ = site.follow(reply.is(303)).says("Queued 1,600 jobs to run.");
+    replies.into_iter().for_each(confirm);
     eventually("their second deaths", || site.dead() == 1600);
-    replies.push(post(site.address));
-    for reply in replies {
-        site.page(reply.is(303).header("location").unwrap()).says("Queued 1,600 jobs to run.");
-    }
+    confirm(post(site.address));
     assert_eq!((site.dead(), site.wait(site.api.stats()).processed), (1600, 3200));
 }
 
@@ -330,6 +329,7 @@ fn a_change_that_takes_long_is_reported_once_it_has_ended() {
     let (site, browser) = (Site::start(), Browser::start(false));
     site.bury(1..=3, "no");
     let reply = site.send("POST", "change?set=dead", &[], "delete=all");
+    site.follow(&reply).says("Deleted 3 jobs.");
     let id = reply.header("location").unwrap().split_once("change=").unwrap().1;
     let key = format!("exq:xq:change:{id}");
     let done: String = site.redis.query(&["SET", &key, "\"under_way\"", "GET"]);

@@ -9,7 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use axum::Router;
 use exq::web::Dashboard;
 use exq::{Api, App, Client, Supervisor};
-use exq_harness::{DEADLINE, Redis};
+use exq_harness::{DEADLINE, Redis, eventually};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
@@ -149,7 +149,19 @@ impl Site {
     pub fn submit(&self, link: &str, form: &str) -> Reply {
         let reply = self.send("POST", link, &[], form);
         assert_eq!(reply.status, 303, "{link}: {}", reply.body);
-        self.page(reply.header("location").unwrap())
+        self.follow(&reply)
+    }
+
+    /// The page that a form's reply leads to. A slow change leads there through one that waits.
+    #[track_caller]
+    pub fn follow(&self, reply: &Reply) -> Reply {
+        let link = reply.header("location").unwrap();
+        if !link.starts_with("outcome?") {
+            return self.page(link);
+        }
+        self.follow(&eventually("the change to end", || {
+            Some(self.send("GET", link, &[], "")).filter(|reply| reply.status == 303)
+        }))
     }
 
     pub fn send(&self, method: &str, link: &str, headers: &[&str], body: &str) -> Reply {
